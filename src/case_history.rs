@@ -1,7 +1,6 @@
 //! Answers the runner's questions about earlier runs with SQL.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,7 +8,7 @@ use config::LoadedConfig;
 use events::Redactor;
 use query::{CaseKey, Passes, Store};
 use runner::{CaseHistory, RecordedPasses, RunnerError};
-use runs::Location;
+use runs::{FetchedPath, Location, MediaChoice, OpenError, RunSelection, RunStore};
 
 use crate::commands::runs_folder::{store_of, whole_store};
 
@@ -31,8 +30,8 @@ impl StoredHistory {
 impl CaseHistory for StoredHistory {
     async fn passes(&self) -> Result<Box<dyn RecordedPasses>, RunnerError> {
         let Some(location) = self.location.clone() else { return Ok(Box::<StoredPasses>::default()) };
-        let root = location.root.clone();
-        let passes = StoredPasses::read(store_of(location, &self.secrets), root).await;
+        let runs = RunSelection::from(location.clone()).store;
+        let passes = StoredPasses::read(store_of(location, &self.secrets), runs).await;
         Ok(Box::new(passes.map_err(RunnerError::unavailable)?))
     }
 
@@ -47,18 +46,19 @@ impl CaseHistory for StoredHistory {
     }
 }
 
-/// The passes of every case in one runs folder.
+/// The passes of every case in one runs folder or team store.
 #[derive(Default)]
 pub struct StoredPasses {
-    root: PathBuf,
+    /// This is `None` if the runs folder does not exist yet.
+    runs: Option<Arc<dyn RunStore>>,
     by_case: HashMap<CaseKey, Passes>,
 }
 
 impl StoredPasses {
-    pub async fn read(store: Store, root: PathBuf) -> Result<Self, query::QueryError> {
+    pub async fn read(store: Store, runs: Arc<dyn RunStore>) -> Result<Self, query::QueryError> {
         let by_case =
             Arc::new(store).with_snapshot(|snapshot| async move { snapshot.passes().await }).await?;
-        Ok(Self { root, by_case })
+        Ok(Self { runs: Some(runs), by_case })
     }
 
     fn passes_of(&self, (suite_id, case_id): (&str, &str)) -> Option<&Passes> {
@@ -67,8 +67,11 @@ impl StoredPasses {
 }
 
 impl RecordedPasses for StoredPasses {
-    fn root(&self) -> &Path {
-        &self.root
+    fn fetch(&self, run_id: &str) -> Result<FetchedPath, OpenError> {
+        self.runs
+            .as_ref()
+            .ok_or_else(|| OpenError::NotFound(run_id.to_owned()))?
+            .fetch(run_id, MediaChoice::None)
     }
 
     fn recordings(&self, case: (&str, &str), app_version: Option<&str>, serial: Option<&str>) -> Vec<&str> {

@@ -72,7 +72,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
         return Ok(Exit::Passed);
     }
     let options = view::Arguments { no_open: arguments.no_open, ..Default::default() };
-    view::serve(Location::of(Path::new(FOLDER)).map_err(CliError::error)?, None, &options, &interrupt).await
+    view::serve(Location::of(Path::new(FOLDER)).map_err(CliError::error)?.into(), &options, &interrupt).await
 }
 
 /// Builds a config that uses none of the user's settings, keys or phones.

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use events::Redactor;
+use index::StoreLocation;
 use query::printable;
 use runner::{RecordedRun, RunRequest};
-use runs::{Location, LocationKind};
+use runs::{Location, LocationKind, MediaChoice};
 
 use super::options::RecordingArguments;
 use super::run::RunOutput;
-use super::runs_folder::{locate_path_or_id, whole_store};
+use super::runs_folder::{locate_anywhere, whole_store};
 use crate::case_history::StoredPasses;
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::print_stdout;
@@ -19,7 +20,7 @@ use crate::terminal::print_stdout;
     after_help = "Exit codes: 0 passed, 1 failed or diverged, 2 invalid input, 3 unconfirmed or another error, 70 HarmonyRun crashed, 130 interrupted."
 )]
 pub struct Arguments {
-    /// The folder or id of a run or case that passed, or of a run that an MCP client recorded
+    /// The folder, id or store address of a run or case that passed, or of a run that an MCP client recorded
     run: PathBuf,
     /// Let the agent take over when the screen differs from the recording
     #[arg(long)]
@@ -38,16 +39,18 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let mut loaded = crate::settings::load_if_present(arguments.recording.config.as_deref())?;
     arguments.recording.apply(&mut loaded.config);
     loaded.config.device.serial = arguments.device.or(loaded.config.device.serial.take());
-    let location = locate_path_or_id(Some(arguments.run), arguments.recording.config.as_deref())?;
-    let dir = location.target_path();
-    if location.target != LocationKind::Run {
-        return Err(CliError::usage(format!("{} is not one run", dir.display()))
+    let location = locate_anywhere(Some(arguments.run), arguments.recording.config.as_deref()).await?;
+    let named = location.selection();
+    if named.kind != LocationKind::Run {
+        return Err(CliError::usage(format!("{} is not one run", named.address()))
             .help("to replay a suite: harmonyrun test SUITE --replay"));
     }
-    let is_stored_here =
-        Location::of(&loaded.config.logging.trajectory_path).is_ok_and(|here| here.root == location.root);
-    let invalid = |error| CliError::usage(format!("{} cannot be replayed: {error}", dir.display()));
-    let run_id = is_stored_here.then(|| location.path.to_string());
+    let is_stored_here = Location::of(&loaded.config.logging.trajectory_path)
+        .is_ok_and(|here| location.folder().is_some_and(|folder| folder.root == here.root));
+    let invalid = |error| CliError::usage(format!("{} cannot be replayed: {error}", named.address()));
+    let run_id = is_stored_here.then(|| named.path.to_string());
+    // A check may compare the screen with a screenshot, so the files are kept until the replay has ended.
+    let dir = named.fetch(MediaChoice::Screenshots)?;
     let mut recording = RecordedRun::open(&dir, run_id, &loaded.config, arguments.heal).map_err(invalid)?;
     let secrets = loaded.known_secrets();
     learn_from_other_passes(&mut recording, location, &secrets).await;
@@ -66,12 +69,12 @@ pub async fn run(arguments: Arguments) -> CliResult {
 }
 
 /// Without the other passes a replay is only stricter, so an index error is only a warning.
-async fn learn_from_other_passes(recording: &mut RecordedRun, location: Location, secrets: &Redactor) {
+async fn learn_from_other_passes(recording: &mut RecordedRun, location: StoreLocation, secrets: &Redactor) {
     if !recording.can_learn() {
         return;
     }
-    let root = location.root.clone();
-    match StoredPasses::read(whole_store(location, secrets), root).await {
+    let runs = location.selection().store;
+    match StoredPasses::read(whole_store(location, secrets), runs).await {
         Ok(passes) => recording.learn_from(&passes),
         Err(error) => tracing::warn!("the case's other passes cannot be read: {error}"),
     }

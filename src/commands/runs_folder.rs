@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use events::Redactor;
-use index::{Archive, Mirror, StoreClient};
+use index::{StoreClient, StoreLocation};
 use query::{RunFilter, Store};
-use runs::{LocateError, Location, LocationKind};
+use runs::{LocateError, Location, LocationKind, OpenError};
 
 use crate::error::{CliError, CliResult};
 use crate::settings;
@@ -19,31 +19,32 @@ pub async fn team_store(path: Option<&Path>, config: Option<&Path>) -> CliResult
     Ok(Some(settings::open_team_store(&loaded, &url.to_string_lossy(), false).await?))
 }
 
-/// Works like [`locate`], but also accepts a team store, for which it returns a local mirror and the archive.
-pub async fn locate_anywhere(
-    path: Option<PathBuf>,
-    config: Option<PathBuf>,
-) -> CliResult<(Location, Option<Arc<dyn Archive>>)> {
-    let Some(place) = team_store(path.as_deref(), config.as_deref()).await? else {
-        return Ok((locate(path, config)?, None));
+/// Works like [`locate_path_or_id`], but also accepts a team store, with or without a path after its address.
+pub async fn locate_anywhere(path: Option<PathBuf>, config: Option<&Path>) -> CliResult<StoreLocation> {
+    let Some(address) = path.as_deref().filter(|path| index::is_in_team_store(path)) else {
+        return Ok(locate_path_or_id(path, config)?.into());
     };
-    let (location, archive) = mirror_of(place)?;
-    Ok((location, Some(archive)))
+    let variables = settings::load_if_present(config)?.variables;
+    let (client, within) =
+        StoreClient::open_containing(&address.to_string_lossy(), &|name| variables.get(name)).await?;
+    Ok(StoreLocation::in_team_store(client, &within)?)
 }
 
-/// Returns a local folder that mirrors a team store, and the archive that fetches runs into it.
-pub fn mirror_of(place: StoreClient) -> CliResult<(Location, Arc<dyn Archive>)> {
-    let cannot_write =
-        |error| CliError::error(format!("cannot write in {}: {error}", std::env::temp_dir().display()));
-    let mirror = Mirror::new(place).map_err(cannot_write)?;
-    Ok((mirror.location().map_err(cannot_write)?, Arc::new(mirror)))
+impl From<OpenError> for CliError {
+    fn from(error: OpenError) -> Self {
+        match error {
+            OpenError::NotFound(_) => Self::usage(error),
+            OpenError::TeamStore(error) => error.into(),
+        }
+    }
 }
 
 /// Locates `path`, or the configured runs folder if there is no path.
 pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> CliResult<Location> {
-    if path.as_deref().is_some_and(index::is_team_store) {
-        return Err(CliError::usage("this needs a folder of runs, and not a team's store")
-            .help("`view`, `sql`, `compact` and `prune` take a store"));
+    if path.as_deref().is_some_and(index::is_in_team_store) {
+        return Err(CliError::usage("this needs a folder of runs, and not a team's store").help(
+            "the commands that read runs take any path in a store; `compact` and `prune` take a whole store",
+        ));
     }
     let was_given = path.is_some();
     let path = match path {
@@ -82,39 +83,38 @@ pub fn known_secrets(config: Option<&Path>) -> CliResult<Redactor> {
 }
 
 /// Returns the store of the runs at or under `location`. Every command's queries go through this or [`whole_store`].
-pub fn store_of(location: Location, secrets: &Redactor) -> Store {
+pub fn store_of(location: impl Into<StoreLocation>, secrets: &Redactor) -> Store {
     Store::of_target(location, indexing_progress()).with_secrets(secrets.clone())
 }
 
 /// Returns the store of the whole folder of runs that `location` is in.
-pub fn whole_store(location: Location, secrets: &Redactor) -> Store {
+pub fn whole_store(location: impl Into<StoreLocation>, secrets: &Redactor) -> Store {
     Store::of_root(location, indexing_progress()).with_secrets(secrets.clone())
 }
 
 /// Returns the newest run or suite run in a runs folder or a suite's folder. A run or suite run is returned as it is.
-pub async fn newest_in(location: Location, secrets: &Redactor) -> CliResult<Location> {
+pub async fn newest_in(location: StoreLocation, secrets: &Redactor) -> CliResult<StoreLocation> {
     newest_of(RunFilter::Any, "run", location, secrets).await
 }
 
-pub async fn newest_suite_run_in(location: Location, secrets: &Redactor) -> CliResult<Location> {
+pub async fn newest_suite_run_in(location: StoreLocation, secrets: &Redactor) -> CliResult<StoreLocation> {
     newest_of(RunFilter::SuiteRuns, "suite run", location, secrets).await
 }
 
 async fn newest_of(
     filter: RunFilter,
     noun: &str,
-    location: Location,
+    location: StoreLocation,
     secrets: &Redactor,
-) -> CliResult<Location> {
-    if matches!(location.target, LocationKind::Run | LocationKind::SuiteRun) {
+) -> CliResult<StoreLocation> {
+    let named = location.selection();
+    if matches!(named.kind, LocationKind::Run | LocationKind::SuiteRun) {
         return Ok(location);
     }
     let store = Arc::new(store_of(location.clone(), secrets));
     let newest = store.with_snapshot(|snapshot| async move { snapshot.newest_run(filter).await }).await;
     let newest = newest.map_err(CliError::error)?;
     warn_about_problems(&newest.problems);
-    let path = newest
-        .path
-        .ok_or_else(|| CliError::usage(format!("{} has no {noun}", location.target_path().display())))?;
-    locate(Some(location.root.join(path)), None)
+    let path = newest.path.ok_or_else(|| CliError::usage(format!("{} has no {noun}", named.address())))?;
+    Ok(location.select(&path)?)
 }

@@ -22,7 +22,7 @@ pub struct Arguments {
     /// One read-only SQL statement, or - to read it from standard input
     #[arg(allow_hyphen_values = true)]
     query: String,
-    /// The runs to query: a runs folder, a suite's folder, a suite run, a run or a team store [default: logging.trajectory_path]
+    /// The runs to query: a runs folder, a suite's folder, a suite run or a run, also in a team store [default: logging.trajectory_path]
     #[arg(long, value_name = "PATH")]
     from: Option<PathBuf>,
     /// Query a team store through this Ballista scheduler, such as df://host:50050. Needs a build with the feature `cluster`
@@ -79,10 +79,9 @@ pub async fn run(arguments: Arguments) -> CliResult {
         None => arguments.from,
     };
     let secrets = known_secrets(arguments.config.as_deref())?;
-    let (location, archive) = locate_anywhere(from, arguments.config).await?;
-    let folder =
-        archive.as_ref().map_or_else(|| location.root.join(&location.path), |archive| archive.name().into());
-    let store = store_of(location, &secrets).with_archive(archive);
+    let location = locate_anywhere(from, arguments.config.as_deref()).await?;
+    let folder = location.selection().address().into();
+    let store = store_of(location, &secrets);
     #[cfg(feature = "cluster")]
     let store = match &arguments.cluster {
         Some(scheduler) => store.on_cluster(Some(super::cluster::check_scheduler(scheduler).await?)),
@@ -135,7 +134,7 @@ fn store_for_a_cluster(from: Option<PathBuf>, config: Option<&Path>) -> CliResul
             .help("build it with --features cluster; docs/team.md says how"));
     }
     let configured = crate::settings::load_if_present(config)?.config.team.url.map(PathBuf::from);
-    let store = from.or(configured).filter(|from| index::is_team_store(from));
+    let store = from.or(configured).filter(|from| index::is_in_team_store(from));
     store.ok_or_else(|| {
         CliError::usage("a cluster reads a team's store").help("name one with --from, or set team.url")
     })

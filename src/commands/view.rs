@@ -3,11 +3,9 @@
 use std::io;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use config::ISSUE_REPOSITORY;
-use index::Archive;
-use runs::Location;
+use index::StoreLocation;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use viewer::{DEFAULT_PORT, Viewer, ViewerSettings};
@@ -19,7 +17,7 @@ use crate::terminal::{indexing_progress, print_stderr, print_stdout};
 
 #[derive(clap::Args, Default)]
 pub struct Arguments {
-    /// A run, a suite run, a suite, a folder of runs, or a team store [default: logging.trajectory_path]
+    /// A run, a suite run, a suite or a folder of runs, also in a team store [default: logging.trajectory_path]
     pub path: Option<PathBuf>,
     /// Open the newest run
     #[arg(long)]
@@ -36,17 +34,12 @@ pub struct Arguments {
 }
 
 pub async fn run(mut arguments: Arguments) -> CliResult {
-    let (location, archive) = locate_anywhere(arguments.path.take(), arguments.config.clone()).await?;
-    serve(location, archive, &arguments, &crate::interrupt::listen()).await
+    let location = locate_anywhere(arguments.path.take(), arguments.config.as_deref()).await?;
+    serve(location, &arguments, &crate::interrupt::listen()).await
 }
 
 /// Serves the runs at `location` until `stop` is cancelled.
-pub async fn serve(
-    location: Location,
-    archive: Option<Arc<dyn Archive>>,
-    arguments: &Arguments,
-    stop: &CancellationToken,
-) -> CliResult {
+pub async fn serve(location: StoreLocation, arguments: &Arguments, stop: &CancellationToken) -> CliResult {
     let cannot_listen = |error| {
         let port = arguments.port.unwrap_or(DEFAULT_PORT);
         CliError::usage(format!("cannot listen on port {port}: {error}"))
@@ -58,7 +51,7 @@ pub async fn serve(
         tracing::warn!("{}", failure.in_one_line());
         ViewerSettings::new(list_replay_checks)
     });
-    let viewer = Viewer::new(location, indexing_progress(), ViewerSettings { archive, ..settings });
+    let viewer = Viewer::new(location, indexing_progress(), settings);
     let newest =
         if arguments.latest { viewer.newest_run_url().await.map_err(CliError::error)? } else { None };
     let host = listener.local_addr().map_err(cannot_listen)?;

@@ -1,22 +1,27 @@
 //! Posts a suite run's summary to the webhook.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use config::LoadedConfig;
 use events::{Redactor, SuiteRun};
 use export::webhook::{CaseHistoryRow, Language, Summary, Webhook};
-use runs::{Location, SuiteRunFolder};
+use index::StoreLocation;
+use runs::{MediaChoice, SuiteRunFolder};
 
 use crate::commands::runs_folder::whole_store;
 
-/// Posts the summary of the suite run in `dir`. The error is a redacted message.
-pub async fn post_summary(webhook: &Webhook, loaded: &LoadedConfig, dir: &Path) -> io::Result<()> {
+/// Posts the summary of the suite run at `location`. The error is a redacted message.
+pub async fn post_summary(
+    webhook: &Webhook,
+    loaded: &LoadedConfig,
+    location: &StoreLocation,
+) -> io::Result<()> {
     let secrets = loaded.known_secrets();
-    let (suite, _) = SuiteRunFolder::redacted_summary(dir, &secrets, |_, _| {});
-    let history = query_history(dir, &suite, &secrets).await.unwrap_or_default();
-    let footer = crate::terminal::wording::view_command(dir);
+    let named = location.selection();
+    let (suite, _) = SuiteRunFolder::redacted_summary(&named.fetch(MediaChoice::None)?, &secrets, |_, _| {});
+    let history = query_history(location, &suite, &secrets).await.unwrap_or_default();
+    let footer = crate::terminal::wording::view_command(named.address().as_ref());
     let language = match loaded.config.agent.prompt_language {
         runtime::Language::En => Language::English,
         runtime::Language::Zh => Language::Chinese,
@@ -30,8 +35,12 @@ pub async fn post_summary(webhook: &Webhook, loaded: &LoadedConfig, dir: &Path) 
     })
 }
 
-async fn query_history(dir: &Path, suite: &SuiteRun, secrets: &Redactor) -> Option<Vec<CaseHistoryRow>> {
-    let store = Arc::new(whole_store(Location::of(dir).ok()?, secrets));
+async fn query_history(
+    location: &StoreLocation,
+    suite: &SuiteRun,
+    secrets: &Redactor,
+) -> Option<Vec<CaseHistoryRow>> {
+    let store = Arc::new(whole_store(location.clone(), secrets));
     let parameters = &CaseHistoryRow::query_parameters(suite)?;
     let rows = store.with_snapshot(|view| async move { view.rows(CaseHistoryRow::QUERY, parameters).await });
     rows.await.inspect_err(|error| tracing::warn!("the summary lacks the suite's history: {error}")).ok()

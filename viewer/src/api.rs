@@ -43,9 +43,11 @@ impl ApiError {
             | Self::InvalidQuery(_)
             | Self::InvalidPath
             | Self::Note(NoteError::Invalid(_)) => StatusCode::BAD_REQUEST,
-            Self::NoSuchRun(_) => StatusCode::NOT_FOUND,
+            Self::NoSuchRun(_) | Self::Note(NoteError::Open(OpenError::NotFound(_))) => StatusCode::NOT_FOUND,
             Self::Note(NoteError::Write(_)) | Self::FileManager(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            Self::TeamStore(_) => StatusCode::BAD_GATEWAY,
+            Self::TeamStore(_) | Self::Note(NoteError::Open(OpenError::TeamStore(_))) => {
+                StatusCode::BAD_GATEWAY
+            }
         }
     }
 }
@@ -78,10 +80,11 @@ pub(crate) async fn open_folder(
             None if !body.is_empty() => serde_json::from_slice(&body)?,
             query => serde_urlencoded::from_str(&query.unwrap_or_default())?,
         };
-        let path = if request.dir.is_empty() { folder.location.confined_to.as_str() } else { &request.dir };
-        let resolved = folder.resolve(path).optional()?.ok_or(ApiError::InvalidPath)?;
+        let path =
+            if request.dir.is_empty() { folder.location.surroundings().path } else { request.dir.into() };
+        let resolved = folder.resolve(&path).optional()?.ok_or(ApiError::InvalidPath)?;
         let dir = if is_run(&resolved) { files_of(&resolved).dir().to_owned() } else { resolved };
-        if !dir.is_dir() {
+        if !dir.is_dir() || !folder.is_local() {
             return Err(ApiError::InvalidPath);
         }
         show_in_file_manager(&dir).map_err(ApiError::FileManager)
@@ -108,7 +111,7 @@ struct NoteRequest {
     verdict: Option<Status>,
 }
 
-/// Adds a note or a review to a run, and saves it in the team store if there is one.
+/// Adds a note or a review to a run, in its folder or in its team store.
 pub(crate) async fn add_note(State(folder): State<Arc<RunsFolder>>, body: Bytes) -> Response {
     json_response(run_blocking(move || save_note(&folder, serde_json::from_slice(&body)?)).await)
 }
@@ -119,8 +122,7 @@ fn save_note(folder: &RunsFolder, request: NoteRequest) -> Result<(), ApiError> 
         OpenError::NotFound(_) => ApiError::NoSuchRun(run_id.clone()),
         OpenError::TeamStore(error) => ApiError::TeamStore(error),
     };
-    let dir = folder.resolve(&run_id).map_err(to_api_error)?;
     let opened = folder.open_run(&run_id).map_err(to_api_error)?;
-    let note = opened.add_note(&dir, step, NoteAdded { text, author, blame, verdict })?;
-    Ok(folder.team_store.save_note(&folder.relative_path(&dir), &note)?)
+    let note = NoteAdded { text, author, blame, verdict };
+    Ok(folder.run_store.add_note(run_id.trim_end_matches('/'), &opened, step, note)?)
 }

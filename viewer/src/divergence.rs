@@ -76,10 +76,9 @@ impl DivergenceView {
         siblings: &NearbySuiteRuns,
         subject: ComparedRun,
     ) -> Result<Option<Self>, TeamStoreError> {
-        let Some(dir) = siblings.baseline_for(subject.opened) else { return Ok(None) };
-        let path = folder.relative_path(&dir);
-        let Some(opened) = folder.open_run(&path).optional()? else { return Ok(None) };
-        let baseline = ComparedRun { path: &path, opened: &opened };
+        let Some(path) = siblings.baseline_for(subject.opened) else { return Ok(None) };
+        let Some(opened) = folder.open_run(path).optional()? else { return Ok(None) };
+        let baseline = ComparedRun { path, opened: &opened };
         let divergence = Comparison::of(baseline.opened, subject.opened).divergence;
         Ok(divergence.and_then(|divergence| Self::new(folder, page, baseline, subject, divergence)))
     }

@@ -9,6 +9,7 @@ use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use export::feedback::{Bundle, FeedbackSubject, Issue, IssueOptions};
+use runs::MediaChoice;
 use tokio_util::io::ReaderStream;
 
 use crate::page::{Page, respond_blocking};
@@ -28,7 +29,8 @@ pub(crate) async fn download_bundle(
 ) -> Response {
     respond_blocking(page, move |page| {
         let (subject, issue) = draft_issue(&folder, &path, page)?;
-        folder.team_store.fetch_media(&path)?;
+        let _with_screenshots =
+            folder.run_store.fetch(path.trim_end_matches('/'), MediaChoice::Screenshots)?;
         let bundle = Bundle::new(&subject, false);
         let zip = match write_to_temporary_file(&bundle, &issue) {
             Ok(zip) => tokio::fs::File::from_std(zip),

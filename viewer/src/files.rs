@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use events::{Body, Event, RunFiles};
 use percent_encoding::percent_decode_str;
 use runs::layout::HTML_REPORT_FILE;
-use runs::{files_of, is_run, is_suite_run};
+use runs::{MediaChoice, RunId, files_of, is_run, is_suite_run};
 use tower_http::services::ServeFile;
 
 use crate::blocking::run_blocking;
@@ -53,7 +53,7 @@ pub(crate) fn load_file(folder: &RunsFolder, path: &str) -> Result<FileContent, 
     let Some(file) = folder.resolve(path).optional()? else {
         return find_image_of_single_file_run(folder, path)?.map(FileContent::Media).ok_or_else(not_found);
     };
-    let mut parents = file.ancestors().skip(1).take_while(|dir| *dir != folder.location.root);
+    let mut parents = file.ancestors().skip(1).take_while(|dir| !folder.relative_path(dir).is_empty());
     let owner = parents.find(|dir| is_run(dir) || is_suite_run(dir)).ok_or_else(not_found)?;
     let inside_owner = file.strip_prefix(owner).map_err(|_| not_found())?;
     let is_hidden = inside_owner.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
@@ -63,9 +63,8 @@ pub(crate) fn load_file(folder: &RunsFolder, path: &str) -> Result<FileContent, 
     if is_media(&file) {
         return Ok(FileContent::Media(file));
     }
-    let owner = folder.relative_path(owner);
-    let name = &folder.relative_path(&file)[owner.len() + 1..];
-    match read_redacted(folder, &owner, name) {
+    let name = &RunId::from_path(owner, &file).ok_or_else(not_found)?;
+    match read_redacted(folder, &folder.relative_path(owner), name) {
         Ok(text) => Ok(FileContent::RedactedText(text)),
         Err(TextError::Open(error)) => Err(error),
         Err(error) => Ok(FileContent::Withheld(error)),
@@ -77,9 +76,9 @@ pub(crate) fn load_file(folder: &RunsFolder, path: &str) -> Result<FileContent, 
 fn find_image_of_single_file_run(folder: &RunsFolder, path: &str) -> Result<Option<PathBuf>, OpenError> {
     for (slash, _) in path.match_indices('/') {
         let run_path = &path[..slash];
-        let Some(run_file) = folder.resolve(run_path).optional()?.filter(|file| file.is_file()) else {
+        if !folder.resolve(run_path).optional()?.is_some_and(|file| file.is_file()) {
             continue;
-        };
+        }
         let name = &path[slash + 1..];
         let names_the_image = |event: &Event| match &event.body {
             Body::ScreenSeen(seen) => seen.screenshot.as_deref() == Some(name),
@@ -89,6 +88,7 @@ fn find_image_of_single_file_run(folder: &RunsFolder, path: &str) -> Result<Opti
         if !opened.is_some_and(|opened| opened.events.iter().any(names_the_image)) {
             return Ok(None);
         }
+        let run_file = folder.run_store.fetch(run_path, MediaChoice::Named(name))?;
         let image = files_of(&run_file).locate(name).ok().map(|(image, _)| image);
         return Ok(image.filter(|image| is_media(image)));
     }
@@ -97,7 +97,7 @@ fn find_image_of_single_file_run(folder: &RunsFolder, path: &str) -> Result<Opti
 
 /// Reads and redacts the file `name` of the run or suite run at the path `owner`.
 pub(crate) fn read_redacted(folder: &RunsFolder, owner: &str, name: &str) -> Result<String, TextError> {
-    let text = RunFiles::new(&folder.location.root.join(owner)).read_text(name)?;
+    let text = RunFiles::new(&folder.resolve(owner)?).read_text(name)?;
     // A log that was cut off by a crash may contain zero bytes and still be text.
     let is_log = name.ends_with(".jsonl") || name.ends_with(".log");
     if text.contains('\0') && !is_log {
@@ -118,11 +118,7 @@ pub(crate) async fn serve_file(
     request: Request,
 ) -> Response {
     let file_path = path.clone();
-    let load = move || {
-        folder.team_store.fetch_media(&file_path)?;
-        load_file(&folder, &file_path)
-    };
-    match run_blocking(load).await {
+    match run_blocking(move || load_file(&folder, &file_path)).await {
         Ok(FileContent::Media(file)) => match ServeFile::new(file).try_call(request).await {
             Ok(response) => ([(header::CACHE_CONTROL, "private, max-age=300")], response).into_response(),
             Err(_) => page.open_error(OpenError::NotFound(path)),
@@ -148,7 +144,7 @@ pub(crate) async fn redirect_python_url(
         let requested = percent_decode_str(uri.path()).decode_utf8_lossy();
         let not_found = || OpenError::NotFound(requested.to_string());
         let relative = requested.trim_end_matches(HTML_REPORT_FILE).trim_end_matches("index.html");
-        let from_root = format!("{}/{}", folder.location.path, relative.trim_matches('/'));
+        let from_root = format!("{}/{}", folder.location.selection().path, relative.trim_matches('/'));
         let resolved = folder.resolve(from_root.trim_matches('/')).optional()?.ok_or_else(not_found)?;
         let path = folder.relative_path(&resolved);
         let url = match path.split_once('/') {

@@ -54,11 +54,11 @@ use std::sync::Arc;
 use axum::serve::ListenerExt;
 use events::Redactor;
 use export::feedback::Repository;
-use index::{Archive, Progress};
+use index::{Progress, StoreLocation};
 use query::QueryError;
 pub use replay_checks::{ElementCheck, ElementLocator, ReplayCheck, ReplayCheckGroup, ReplayCheckSource};
 pub use report::HtmlReport;
-use runs::{EntryKind, Location, LocationKind, discover};
+use runs::{ListedSuiteRun, LocationKind, RunSelection};
 use runs_folder::RunsFolder;
 use tokio::net::TcpListener;
 
@@ -74,20 +74,18 @@ pub struct ViewerSettings {
     pub secrets: Redactor,
     /// The GitHub repository whose issue form the pages link to.
     pub issue_repository: Option<Repository>,
-    /// The team store that holds the runs. If there is one, the local folder is only a cache of it.
-    pub archive: Option<Arc<dyn Archive>>,
     /// The function that lists what a replay of a run would check.
     pub replay_checks: ReplayCheckSource,
 }
 
 impl ViewerSettings {
-    /// Returns the settings for a local folder, with no known secrets and no issue repository.
+    /// Returns settings with no known secrets and no issue repository.
     pub fn new(replay_checks: ReplayCheckSource) -> Self {
-        Self { secrets: Redactor::default(), issue_repository: None, archive: None, replay_checks }
+        Self { secrets: Redactor::default(), issue_repository: None, replay_checks }
     }
 }
 
-/// The web server for one folder of runs.
+/// The web server for one folder of runs, or one team store.
 #[derive(Clone)]
 pub struct Viewer {
     folder: Arc<RunsFolder>,
@@ -95,22 +93,22 @@ pub struct Viewer {
 
 impl Viewer {
     /// Creates a viewer, which calls `progress` while it indexes runs.
-    pub fn new(location: Location, progress: Progress, settings: ViewerSettings) -> Self {
+    pub fn new(location: impl Into<StoreLocation>, progress: Progress, settings: ViewerSettings) -> Self {
         Self { folder: Arc::new(RunsFolder::new(location, progress, settings)) }
     }
 
     /// Returns the URL, without scheme and host, of the page for the location that the user named.
     /// For a suite, that is the page of its newest suite run.
     pub fn start_url(&self) -> String {
-        let Location { root, target, path, .. } = &self.folder.location;
-        match target {
+        let RunSelection { store, path, kind } = &self.folder.location.selection();
+        match kind {
             LocationKind::Root => "/".to_owned(),
             LocationKind::Run => urls::run(path),
             LocationKind::SuiteRun => urls::suite_run(path),
             LocationKind::Suite => {
-                let entries = discover(root, path).entries;
-                let suite_runs = entries.into_iter().filter(|entry| entry.kind != EntryKind::Run);
-                let newest = suite_runs.max_by_key(|entry| runs::time_to_order_by(&root.join(&entry.path)));
+                // If the store cannot be read, Home says so.
+                let suite_runs = store.suite_runs_in(path).unwrap_or_default();
+                let newest = suite_runs.into_iter().max_by_key(ListedSuiteRun::order_key);
                 newest.map_or_else(|| "/".to_owned(), |entry| urls::suite_run(&entry.path))
             }
         }
@@ -119,7 +117,7 @@ impl Viewer {
     /// Returns the URL of the newest run in the location that the user named, or `None` if it has no runs.
     /// This waits for the index.
     pub async fn newest_run_url(&self) -> Result<Option<String>, QueryError> {
-        let path = &self.folder.location.path;
+        let path = &self.folder.location.selection().path;
         let find = |snapshot| async move { home_page::find_newest_run(&snapshot, path).await };
         let newest = self.folder.store.with_snapshot(find).await?;
         Ok(newest.as_deref().map(urls::run))

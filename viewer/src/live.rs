@@ -9,10 +9,10 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use events::{SUITE_LOG, TRACE_LOG, is_being_written};
-use runs::{discover, is_run, stamp_of_run};
+use runs::{is_run, stamp_of_run};
 
 use crate::page::{Page, respond_blocking};
-use crate::runs_folder::{OpenError, Optional, RunsFolder};
+use crate::runs_folder::{OpenError, Optional, RunsFolder, stamp_of_folder};
 use index::TeamStoreError;
 
 /// Renders the page of the run or suite run at a path. The last argument is the version to put in the page.
@@ -49,11 +49,8 @@ pub(crate) async fn serve_version(State(folder): State<Arc<RunsFolder>>, page: P
 /// Returns a text that changes when the files at `path` change, and when their writer stops.
 fn read_version(folder: &RunsFolder, path: &str) -> Result<String, TeamStoreError> {
     let Some(dir) = folder.resolve(path).optional()? else { return Ok("gone".to_owned()) };
-    let (stamp, log) = if is_run(&dir) {
-        (stamp_of_run(&dir), TRACE_LOG)
-    } else {
-        (discover(&folder.location.root, &folder.relative_path(&dir)).stamp(), SUITE_LOG)
-    };
+    let (stamp, log) =
+        if is_run(&dir) { (stamp_of_run(&dir), TRACE_LOG) } else { (stamp_of_folder(&dir), SUITE_LOG) };
     Ok(format!("{stamp:x} {}", is_being_written(&dir.join(log))))
 }
 

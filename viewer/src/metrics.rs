@@ -1,6 +1,6 @@
-//! Serves the folder's totals at `/metrics`, for Prometheus.
+//! Serves the totals of the folder or team store at `/metrics`, for Prometheus.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::{StatusCode, header};
@@ -10,11 +10,12 @@ use crate::blocking::run_blocking;
 use crate::runs_folder::RunsFolder;
 
 pub(crate) async fn scrape(State(folder): State<Arc<RunsFolder>>) -> Response {
-    if !folder.is_local() {
-        let message = "A team store has no metrics. Send them over OTLP while the runs are recorded.\n";
-        return (StatusCode::NOT_FOUND, message).into_response();
+    // The first scrape reads every run. Those that arrive meanwhile wait here, and leave the threads to pages.
+    let mut metrics = folder.metrics.clone().lock_owned().await;
+    match run_blocking(move || metrics.scrape()).await {
+        Ok(text) => {
+            ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
+        }
+        Err(error) => (StatusCode::BAD_GATEWAY, format!("{error}\n")).into_response(),
     }
-    let text =
-        run_blocking(move || folder.metrics.lock().unwrap_or_else(PoisonError::into_inner).scrape()).await;
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
 }

@@ -1,26 +1,25 @@
 //! The folder that the viewer serves. It checks each requested path, and opens runs and suite runs.
 
 use std::collections::HashMap;
-use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use analysis::{Cause, NearbySuiteRuns};
 use events::{Problem, Redactor, Run, RunFiles, SuiteRun, SuiteStatus};
-use index::{Progress, TeamStoreError};
+use index::{Progress, StoreLocation, TeamStoreError};
 use otlp::FolderMetrics;
 use query::{QueryError, QueryLimits, ResultSink, Snapshot, Store};
 use runs::layout::{CASES_FOLDER, ELEMENTS_FOLDER};
 use runs::{
-    Location, LocationKind, OpenedRun, SuiteRunFolder, discover, is_run, is_suite_run,
+    LocationKind, MediaChoice, OpenedRun, RunStore, SuiteRunFolder, discover, files_of, is_run, is_suite_run,
     open_run_redacting_own_passwords, stamp_of_run, suite_run_of,
 };
-use tokio::sync::{Semaphore, watch};
+pub(crate) use runs::{OpenError, Optional};
+use tokio::sync::{Mutex, Semaphore, watch};
 
 use crate::ViewerSettings;
 use crate::cache::FolderCache;
-use crate::team_store::TeamStore;
 
 /// Background indexing starts this late, so that the first page comes first. A page that queries the
 /// index scans the folder itself, and would otherwise wait for the background scan as well.
@@ -28,41 +27,6 @@ const INDEXING_DELAY: Duration = Duration::from_millis(500);
 /// This many user queries, each at its memory limit, keep the viewer under 1 GB.
 const MAX_CONCURRENT_USER_QUERIES: usize = 2;
 const MAX_USER_QUERY_BYTES: usize = 320 << 20;
-
-/// Why a path could not be opened.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum OpenError {
-    /// The path does not exist, is outside the served folder, or is not the kind of thing that was asked for.
-    #[error("{0} was not found; it may have been moved or deleted")]
-    NotFound(String),
-    #[error(transparent)]
-    TeamStore(#[from] TeamStoreError),
-}
-
-impl From<OpenError> for io::Error {
-    fn from(error: OpenError) -> Self {
-        match error {
-            OpenError::NotFound(_) => Self::new(io::ErrorKind::NotFound, error),
-            OpenError::TeamStore(_) => Self::other(error),
-        }
-    }
-}
-
-/// Lets a caller accept a missing path without also hiding a failure of the team store.
-pub(crate) trait Optional<T> {
-    /// Turns [`OpenError::NotFound`] into `None`.
-    fn optional(self) -> Result<Option<T>, TeamStoreError>;
-}
-
-impl<T> Optional<T> for Result<T, OpenError> {
-    fn optional(self) -> Result<Option<T>, TeamStoreError> {
-        match self {
-            Ok(value) => Ok(Some(value)),
-            Err(OpenError::NotFound(_)) => Ok(None),
-            Err(OpenError::TeamStore(error)) => Err(error),
-        }
-    }
-}
 
 /// How many runs the first indexing has read, and how many there are.
 #[derive(Clone, Copy, Default)]
@@ -88,13 +52,15 @@ pub(crate) struct OpenedSuiteRun {
 ///
 /// Methods that are not `async` may read files or download them, so call them inside `run_blocking`.
 pub(crate) struct RunsFolder {
-    pub location: Location,
+    /// What the user named when starting the viewer.
+    pub location: StoreLocation,
     pub settings: ViewerSettings,
     pub store: Arc<Store>,
-    pub team_store: TeamStore,
+    /// Every run and file is read through this store, which gives nothing outside the served folder.
+    pub run_store: Arc<dyn RunStore>,
     /// The progress of the first indexing, or `None` once that has finished.
     pub indexing: watch::Sender<Option<IndexingProgress>>,
-    pub metrics: Mutex<FolderMetrics>,
+    pub metrics: Arc<Mutex<FolderMetrics>>,
     user_query_permits: Semaphore,
     /// If this is true, a suite run is read once and later changes to it are ignored.
     is_frozen: bool,
@@ -103,7 +69,8 @@ pub(crate) struct RunsFolder {
 }
 
 impl RunsFolder {
-    pub fn new(location: Location, progress: Progress, settings: ViewerSettings) -> Self {
+    pub fn new(location: impl Into<StoreLocation>, progress: Progress, settings: ViewerSettings) -> Self {
+        let location = location.into();
         let indexing = watch::Sender::new(Some(IndexingProgress::default()));
         let sender = indexing.clone();
         let report_progress: Progress = Arc::new(move |done, total| {
@@ -116,13 +83,12 @@ impl RunsFolder {
         });
         let store = Store::of_root(location.clone(), report_progress)
             .with_secrets(settings.secrets.clone())
-            .with_archive(settings.archive.clone())
             .with_table_cache();
-        let metrics = FolderMetrics::new(Location { path: location.confined_to.clone(), ..location.clone() });
+        let served = location.surroundings();
         Self {
             store: Arc::new(store),
-            team_store: TeamStore::new(settings.archive.clone()),
-            metrics: Mutex::new(metrics),
+            run_store: served.store.clone(),
+            metrics: Arc::new(Mutex::new(FolderMetrics::new(served))),
             location,
             settings,
             indexing,
@@ -135,7 +101,7 @@ impl RunsFolder {
 
     /// Returns a folder that reads each suite run only once. A report has a page for each case, and
     /// would otherwise check the whole suite run again for every page.
-    pub fn frozen(location: Location, settings: ViewerSettings) -> Self {
+    pub fn frozen(location: impl Into<StoreLocation>, settings: ViewerSettings) -> Self {
         Self { is_frozen: true, ..Self::new(location, Arc::new(|_, _| {}), settings) }
     }
 
@@ -145,9 +111,10 @@ impl RunsFolder {
         // This is a plain thread, because the runtime would wait for a blocking task before it exits.
         std::thread::spawn(move || {
             // The page reports any error when it opens the run itself.
-            match folder.location.target {
-                LocationKind::Run => drop(folder.open_run(&folder.location.path)),
-                LocationKind::SuiteRun => drop(folder.open_suite_run(&folder.location.path)),
+            let named = folder.location.selection();
+            match named.kind {
+                LocationKind::Run => drop(folder.open_run(&named.path)),
+                LocationKind::SuiteRun => drop(folder.open_suite_run(&named.path)),
                 LocationKind::Root | LocationKind::Suite => {}
             }
             std::thread::sleep(INDEXING_DELAY);
@@ -172,30 +139,21 @@ impl RunsFolder {
     }
 
     /// Returns false for a team store. Its local files are temporary copies, so pages must not offer
-    /// to open their folder or name them in a command.
+    /// to open their folder.
     pub fn is_local(&self) -> bool {
-        self.settings.archive.is_none()
+        self.location.folder().is_some()
     }
 
     /// Returns where `path` is on disk, after fetching it from the team store if there is one.
     /// A path that leads outside the served folder, even through a symbolic link, is not found.
     pub fn resolve(&self, path: &str) -> Result<PathBuf, OpenError> {
-        let not_found = || OpenError::NotFound(path.to_owned());
-        let path = path.trim_end_matches('/');
-        if !path.is_empty() && !RunFiles::is_plain_name(path) {
-            return Err(not_found());
-        }
-        self.team_store.fetch_logs(path)?;
-        self.resolve_on_disk(path).ok_or_else(not_found)
+        // A downloaded entry is deleted only after many others have been used, so it outlasts the request.
+        Ok(self.run_store.fetch(path.trim_end_matches('/'), MediaChoice::None)?.to_path_buf())
     }
 
-    fn resolve_on_disk(&self, path: &str) -> Option<PathBuf> {
-        let Location { root, confined_to, .. } = &self.location;
-        // The root is canonicalized too, because on Windows it has the prefix `\\?\` only if it is long.
-        let canonical_root = root.canonicalize().ok()?;
-        let canonical = root.join(path).canonicalize().ok()?;
-        let relative = canonical.strip_prefix(canonical_root).ok()?;
-        relative.starts_with(confined_to).then(|| root.components().chain(relative.components()).collect())
+    /// Returns the files of the run or suite run at `path`, or `None` if it can no longer be opened.
+    pub fn resolve_files(&self, path: &str) -> Option<RunFiles> {
+        self.resolve(path).ok().map(|dir| files_of(&dir))
     }
 
     /// Returns where the run at `path` is on disk. Anything that is not a run is not found.
@@ -206,19 +164,24 @@ impl RunsFolder {
 
     /// Turns a result of [`Self::resolve`] back into a path from the root.
     pub fn relative_path(&self, resolved: &Path) -> String {
-        runs::RunId::from_path(&self.location.root, resolved).unwrap_or_default().into()
+        self.run_store.id_of(resolved).unwrap_or_default().into()
     }
 
-    /// Lists the other runs of the suite whose run is at `path`. From a team store, this fetches only
-    /// those in which `case_ids` last passed and, with `include_previous`, the one before `path`.
+    /// Searches the other runs of the suite whose run is at `path` for the last passes of `case_ids` and,
+    /// with `include_previous`, for the one before `path`.
     pub fn find_siblings(
         &self,
         path: &str,
         case_ids: &[&str],
         include_previous: bool,
     ) -> Result<NearbySuiteRuns, TeamStoreError> {
-        self.team_store.fetch_history(path, case_ids, include_previous)?;
-        Ok(NearbySuiteRuns::of(&self.resolve(path).optional()?.unwrap_or_default()))
+        let Some(dir) = self.resolve(path).optional()? else { return Ok(NearbySuiteRuns::default()) };
+        NearbySuiteRuns::search(
+            self.run_store.as_ref(),
+            &self.relative_path(&dir).into(),
+            case_ids,
+            include_previous,
+        )
     }
 
     /// Opens a run and redacts it. A case also has the passwords of the other cases in its suite run redacted.
@@ -249,8 +212,7 @@ impl RunsFolder {
         if !is_suite_run(&dir) {
             return Err(OpenError::NotFound(path.to_owned()));
         }
-        let stamp =
-            if self.is_frozen { 0 } else { discover(&self.location.root, &self.relative_path(&dir)).stamp() };
+        let stamp = if self.is_frozen { 0 } else { stamp_of_folder(&dir) };
         if let Some(cached) = self.suite_runs.get(&dir, stamp) {
             return Ok(cached);
         }
@@ -261,6 +223,11 @@ impl RunsFolder {
         }
         Ok(opened)
     }
+}
+
+/// Returns a number that changes with any run at or under `dir`, which [`RunsFolder::resolve`] has returned.
+pub(crate) fn stamp_of_folder(dir: &Path) -> u64 {
+    discover(dir.parent().unwrap_or(dir), &dir.file_name().unwrap_or_default().to_string_lossy()).stamp()
 }
 
 impl OpenedSuiteRun {

@@ -1,7 +1,6 @@
 //! The small screenshots of steps, and the strip that shows them in a row.
 
 use events::{Run, RunFiles, ScreenSeen, Status, Step};
-use runs::files_of;
 
 use crate::bars::BarExtent;
 use crate::overlay::Overlay;
@@ -13,7 +12,7 @@ const STRIP_SAMPLE_SIZE: usize = 100;
 
 /// The screenshot of one screen.
 pub(crate) enum Screenshot {
-    /// The file exists and is served at this URL.
+    /// The run has the file, and it is served at this URL.
     Available(String),
     /// The log names this file, but it is missing or empty.
     Missing(String),
@@ -22,11 +21,15 @@ pub(crate) enum Screenshot {
 
 impl Screenshot {
     /// Looks for the screenshot of `screen` among the `files` of the run at `path`.
-    pub fn find(files: &RunFiles, path: &str, screen: Option<&ScreenSeen>) -> Self {
+    pub fn find(files: Option<&RunFiles>, path: &str, screen: Option<&ScreenSeen>) -> Self {
         let Some(name) = screen.and_then(|screen| screen.screenshot.as_ref()) else { return Self::NotTaken };
-        match files.locate(name) {
-            Ok((_, size)) if size > 0 => Self::Available(urls::file(path, name)),
-            _ => Self::Missing(name.clone()),
+        let has_image = |files: &RunFiles| {
+            files.locate(name).map_or_else(|_| files.lists_media(name), |(_, size)| size > 0)
+        };
+        if files.is_some_and(has_image) {
+            Self::Available(urls::file(path, name))
+        } else {
+            Self::Missing(name.clone())
         }
     }
 
@@ -51,15 +54,15 @@ pub(crate) struct Thumbnail {
 
 impl Thumbnail {
     pub fn of_step(folder: &RunsFolder, path: &str, run: &Run, step: &Step) -> Self {
-        Self::new(&files_of(&folder.location.root.join(path)), path, run, step)
+        Self::new(folder.resolve_files(path).as_ref(), path, run, step)
     }
 
     pub fn of_steps(folder: &RunsFolder, path: &str, run: &Run, steps: &[Step]) -> Vec<Self> {
-        let files = files_of(&folder.location.root.join(path));
-        steps.iter().map(|step| Self::new(&files, path, run, step)).collect()
+        let files = folder.resolve_files(path);
+        steps.iter().map(|step| Self::new(files.as_ref(), path, run, step)).collect()
     }
 
-    fn new(files: &RunFiles, path: &str, run: &Run, step: &Step) -> Self {
+    fn new(files: Option<&RunFiles>, path: &str, run: &Run, step: &Step) -> Self {
         let run_start = run.started_at().unwrap_or_default();
         let run_end = run.last_event_at().unwrap_or_default();
         let start_ms = format::millis_between(run_start, step.started_at);

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use runs::Location;
+use runs::RunSelection;
 use runtime::Listener;
 use serde_json::Value;
 
@@ -14,24 +14,21 @@ pub trait Backend: Send + Sync {
     /// Returns the listener for the events of a new run. `dir` is `None` if the run is not stored.
     fn listener(&self, dir: Option<&Path>) -> Arc<dyn Listener>;
 
-    /// Runs two queries on one snapshot of `folder`, and returns at most `limit` rows of each as JSON objects.
+    /// Returns the runs that clients may read, which are in a folder or in a team store.
+    fn runs(&self) -> Result<RunSelection, BackendError>;
+
+    /// Runs two queries on one snapshot of the runs, and returns at most `limit` rows of each as JSON objects.
     ///
     /// The queries have no `ORDER BY`. The backend sorts their rows by `started_at`, newest first.
     async fn select_newest(
         &self,
-        folder: &Location,
         queries: [&str; 2],
         parameters: &[String],
         limit: usize,
     ) -> Result<(Vec<Value>, Vec<Value>), BackendError>;
 
     /// Runs SQL that a client wrote. The backend must allow only reading, and must limit time and memory.
-    async fn run_sql(
-        &self,
-        folder: &Location,
-        query: &str,
-        max_rows: usize,
-    ) -> Result<SqlResult, BackendError>;
+    async fn run_sql(&self, query: &str, max_rows: usize) -> Result<SqlResult, BackendError>;
 
     /// Returns the JSON that `show` or `compare` prints.
     async fn explain(&self, request: ExplainRequest) -> Result<Value, BackendError>;
@@ -40,9 +37,9 @@ pub trait Backend: Send + Sync {
 /// What [`Backend::explain`] is asked to explain.
 pub enum ExplainRequest {
     /// Show this run or suite run. For a folder of runs or a suite, show the newest one in it.
-    Show(Location),
+    Show(RunSelection),
     /// Compare two runs, or two suite runs.
-    Compare(Location, Location),
+    Compare(RunSelection, RunSelection),
 }
 
 /// The first rows of a query's result.

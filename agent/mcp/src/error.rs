@@ -1,10 +1,8 @@
 //! Lists the ways in which a tool call can fail.
 
-use std::path::PathBuf;
-
 use config::ConfigError;
 use device::{DeviceError, TargetError};
-use runs::LocateError;
+use runs::TeamStoreError;
 
 use crate::BackendError;
 
@@ -45,8 +43,8 @@ pub(crate) enum ToolError {
     #[error(transparent)]
     Recording(#[from] events::WriteError),
 
-    #[error("{source}; the runs are looked for in logging.trajectory_path, here {}", .path.display())]
-    NoRunsFolder { path: PathBuf, source: LocateError },
+    #[error(transparent)]
+    TeamStore(#[from] TeamStoreError),
     #[error("there is no run {0}; list_runs gives the ids")]
     NoSuchRun(String),
     #[error("step {step} of {run_id} has no screenshot")]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use events::{Redactor, RunFiles};
-use runs::{Location, files_of, open_run_redacting_own_passwords};
+use runs::{MediaChoice, OpenError, Optional, RunSelection, files_of, open_run_redacting_own_passwords};
 use serde_json::{Value, json};
 
 use crate::error::ToolError;
@@ -25,16 +25,16 @@ const LIST_RUNS: &str =
 
 pub(crate) async fn call(server: &Server, call: RunsCall) -> Result<ToolOutput, ToolError> {
     let backend = &server.backend;
-    let folder = locate_folder(&server.loaded.config.logging.trajectory_path)?;
+    let folder = backend.runs()?;
     let mut result = match call {
         RunsCall::ListRuns { status, suite_id, limit } => {
             let parameters = [status.unwrap_or_default().to_lowercase(), suite_id.unwrap_or_default()];
             let limit = MAX_ROWS.min(limit as usize);
             let (suite_runs, runs) =
-                backend.select_newest(&folder, [LIST_SUITE_RUNS, LIST_RUNS], &parameters, limit).await?;
+                backend.select_newest([LIST_SUITE_RUNS, LIST_RUNS], &parameters, limit).await?;
             json!({"suite_runs": suite_runs, "runs": runs})
         }
-        RunsCall::RunSql { query } => sql_result_to_json(backend.run_sql(&folder, &query, MAX_ROWS).await?),
+        RunsCall::RunSql { query } => sql_result_to_json(backend.run_sql(&query, MAX_ROWS).await?),
         RunsCall::ShowRun { run_id } => {
             let location = match run_id {
                 Some(run_id) => locate_run(&folder, &run_id)?,
@@ -48,27 +48,20 @@ pub(crate) async fn call(server: &Server, call: RunsCall) -> Result<ToolOutput, 
         }
         RunsCall::GetStepScreenshot { run_id, step } => {
             let run = locate_run(&folder, &run_id)?;
-            let screenshot = read_step_screenshot(&run.target_path(), step);
+            let screenshot = read_step_screenshot(&run, step).optional()?.flatten();
             return screenshot.ok_or(ToolError::NoStepScreenshot { run_id: run.path.into(), step });
         }
     };
-    add_run_ids(&folder.root, &mut result);
+    add_run_ids(Path::new(&folder.store.address_of("")), &mut result);
     Ok(ToolOutput::Object(result))
-}
-
-fn locate_folder(path: &Path) -> Result<Location, ToolError> {
-    Location::of(path).map_err(|source| {
-        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        ToolError::NoRunsFolder { path, source }
-    })
 }
 
 /// Finds a run or suite run in `folder`. An id that leads outside the folder gets the same error as an
 /// unknown id, so a client can neither read other files nor learn whether they exist.
-fn locate_run(folder: &Location, run_id: &str) -> Result<Location, ToolError> {
+fn locate_run(folder: &RunSelection, run_id: &str) -> Result<RunSelection, ToolError> {
     if RunFiles::is_plain_name(run_id)
-        && let Ok(run) = Location::of(&folder.root.join(run_id))
-        && run.target_path().starts_with(folder.target_path())
+        && let Some(run) = folder.select(run_id).optional()?
+        && run.path.is_at_or_under(&folder.path)
     {
         return Ok(run);
     }
@@ -126,14 +119,16 @@ fn truncate_cell(text: &str) -> String {
 }
 
 /// Returns `None` if the run has no such step, or if the step has no screenshot that can be read.
-fn read_step_screenshot(run_dir: &Path, step: u32) -> Option<ToolOutput> {
-    let opened = open_run_redacting_own_passwords(run_dir, &Redactor::default());
-    let screen = opened.run.step(step)?.screen.as_ref()?;
-    let original = files_of(run_dir).read(screen.value.screenshot.as_ref()?).ok()?;
+fn read_step_screenshot(run: &RunSelection, step: u32) -> Result<Option<ToolOutput>, OpenError> {
+    let opened = open_run_redacting_own_passwords(&run.fetch(MediaChoice::None)?, &Redactor::default());
+    let screen = opened.run.step(step).and_then(|step| step.screen.as_ref());
+    let Some(name) = screen.and_then(|screen| screen.value.screenshot.as_deref()) else { return Ok(None) };
+    let dir = run.fetch(MediaChoice::Named(name))?;
+    let Ok(original) = files_of(&dir).read(name) else { return Ok(None) };
     // The picture is scaled down, because a client's model refuses one that is as large as a phone's screen.
     let bytes = device::Picture::for_model(&original, None).map(|picture| picture.jpeg).unwrap_or(original);
-    let media_type = image::guess_format(&bytes).ok()?.to_mime_type();
-    Some(ToolOutput::Image { bytes, media_type, caption: None })
+    let Ok(format) = image::guess_format(&bytes) else { return Ok(None) };
+    Ok(Some(ToolOutput::Image { bytes, media_type: format.to_mime_type(), caption: None }))
 }
 
 #[cfg(test)]
@@ -175,8 +170,8 @@ mod tests {
             std::fs::create_dir_all(temp.path().join(run)).unwrap();
             std::fs::write(temp.path().join(run).join("trace.jsonl"), "").unwrap();
         }
-        let folder = locate_folder(&temp.path().join("runs")).unwrap();
-        assert!(locate_run(&folder, "inside").unwrap().target_path().ends_with("runs/inside"));
+        let folder = RunSelection::from(runs::Location::of(&temp.path().join("runs")).unwrap());
+        assert_eq!(locate_run(&folder, "inside").unwrap().path, "inside");
         for run_id in ["missing", "", "../outside", temp.path().join("outside").to_str().unwrap()] {
             let error = locate_run(&folder, run_id).unwrap_err();
             assert_eq!(error.to_string(), format!("there is no run {run_id}; list_runs gives the ids"));

@@ -1,10 +1,10 @@
 //! What the runner needs from the program around it: the results of earlier runs, and somewhere to report progress.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use runs::{FetchedPath, OpenError};
 use runtime::Listener;
 
 use crate::SuiteRunWriter;
@@ -21,8 +21,8 @@ pub trait CaseHistory: Send + Sync {
 
 /// The passes of each case that no review has overruled. A case is named by its suite's id and its own.
 pub trait RecordedPasses: Send + Sync {
-    /// Returns the folder that the run ids are relative to.
-    fn root(&self) -> &Path;
+    /// Makes the logs of one of the passes readable on this computer.
+    fn fetch(&self, run_id: &str) -> std::result::Result<FetchedPath, OpenError>;
     /// Returns the run ids of the case's recordings, the best first for this version of the app and this phone.
     fn recordings(&self, case: (&str, &str), app_version: Option<&str>, serial: Option<&str>) -> Vec<&str>;
     /// Returns the run ids of a few other passes, from which a replay of `recording_uid` learns which values vary.

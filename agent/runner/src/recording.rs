@@ -26,6 +26,9 @@ pub enum RecordingError {
     /// The run ended with this status.
     #[error("its status is {0}, and only a run that passed can be replayed")]
     NotPassed(Status),
+    /// The run is gone, or its store cannot be read.
+    #[error(transparent)]
+    Open(#[from] runs::OpenError),
     /// The run's log has the given problem.
     #[error("it is incomplete: {0}")]
     Damaged(String),
@@ -135,7 +138,9 @@ impl RecordedRun {
         let Some(case) = self.started.case.as_ref().filter(|_| self.can_learn()) else { return };
         let key = (case.suite_id.as_deref().unwrap_or(""), case.case_id.as_str());
         for run_id in passes.similar_passes(key, &self.started.run_uid, self.started.app_version.as_deref()) {
-            let mut other = open_unredacted_run(&passes.root().join(run_id));
+            // Without this pass, the replay is only stricter.
+            let Ok(dir) = passes.fetch(&run_id) else { continue };
+            let mut other = open_unredacted_run(&dir);
             // A pass with other steps may have shown other values for that reason, so it teaches nothing.
             if check_run(&other).is_ok()
                 && let Ok(script) = build_script(&mut other, &self.passwords)

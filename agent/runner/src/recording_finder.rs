@@ -99,7 +99,8 @@ impl RecordingFinder {
         for run_id in
             passes.recordings((&query.suite.id, &query.case.plan.id), query.app_version, query.serial)
         {
-            match self.open(&passes.root().join(run_id), run_id, query, loaded) {
+            let dir = passes.fetch(run_id).map_err(RecordingError::from);
+            match dir.and_then(|dir| self.open(&dir, run_id, query, loaded)) {
                 Ok(Some(recording)) => return Some(recording),
                 Ok(None) => {}
                 Err(error) => warn_once(format!("the recording {run_id} is not used: {error}")),

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use analysis::{CompareError, NumberFormats, Report};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use events::{Blame, NoteAdded, Status};
-use runs::{LocationKind, NoteError, open_redacted_run};
+use index::StoreLocation;
+use runs::{LocationKind, MediaChoice, NoteError, open_redacted_run};
 
-use super::runs_folder::{known_secrets, locate_path_or_id, newest_in};
+use super::runs_folder::{known_secrets, locate_anywhere, newest_in};
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::{counted, print_stderr, print_stdout, printable_lines, wording};
 
@@ -24,14 +25,33 @@ struct Output {
     /// How to print the answer
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
+    #[command(flatten)]
+    source: Source,
+}
+
+#[derive(clap::Args)]
+struct Source {
+    /// The team store or folder of runs in which ids are looked up
+    #[arg(long, value_name = "STORE")]
+    from: Option<PathBuf>,
     /// The config file that names the default folder
     #[arg(short, long, value_name = "PATH")]
     config: Option<PathBuf>,
 }
 
+impl Source {
+    async fn locate(&self, run: Option<PathBuf>) -> CliResult<StoreLocation> {
+        let path = match (&self.from, run) {
+            (Some(from), Some(id)) => Some(from.join(id)),
+            (from, run) => run.or(from.clone()),
+        };
+        locate_anywhere(path, self.config.as_deref()).await
+    }
+}
+
 #[derive(clap::Args)]
 pub struct ShowArguments {
-    /// The folder or id of a run or suite run. Given a folder of runs, the newest is shown [default: logging.trajectory_path]
+    /// The folder, id or store address of a run or suite run. Given a folder of runs, the newest is shown [default: logging.trajectory_path]
     run: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
@@ -42,7 +62,7 @@ pub struct ShowArguments {
     after_help = "The order does not matter. The baseline is the run that passed. If both or neither passed, it is the earlier run."
 )]
 pub struct CompareArguments {
-    /// The folder or id of a run or suite run
+    /// The folder, id or store address of a run or suite run
     a: PathBuf,
     /// The run or suite run to compare it with
     b: PathBuf,
@@ -52,7 +72,7 @@ pub struct CompareArguments {
 
 #[derive(clap::Args)]
 pub struct ReviewArguments {
-    /// The folder or id of a run
+    /// The folder, id or store address of a run
     run: PathBuf,
     /// A note on what you found
     note: Option<String>,
@@ -68,9 +88,8 @@ pub struct ReviewArguments {
     /// Your name
     #[arg(long, value_name = "NAME")]
     author: Option<String>,
-    /// The config file that names the default folder
-    #[arg(short, long, value_name = "PATH")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
 }
 
 /// Returns a parser that accepts the name of any of `choices`.
@@ -100,47 +119,51 @@ impl From<CompareError> for CliError {
         match error {
             CompareError::NotComparable => Self::usage(error).help(HOW_TO_LIST_RUNS),
             CompareError::Unreadable { .. } => Self::usage(error),
+            CompareError::Open(error) => error.into(),
         }
     }
 }
 
 pub async fn show(ShowArguments { run, output }: ShowArguments) -> CliResult {
-    let config = output.config.as_deref();
-    let secrets = known_secrets(config)?;
-    let location = newest_in(locate_path_or_id(run, config)?, &secrets).await?;
-    output.print(&Report::show(&location, &secrets))
+    let secrets = known_secrets(output.source.config.as_deref())?;
+    let location = newest_in(output.source.locate(run).await?, &secrets).await?;
+    output.print(&Report::show(&location.selection(), &secrets)?)
 }
 
-pub fn compare(CompareArguments { a, b, output }: CompareArguments) -> CliResult {
-    let config = output.config.as_deref();
-    let one = locate_path_or_id(Some(a), config)?;
-    let other = locate_path_or_id(Some(b), config)?;
-    output.print(&Report::compare(&one, &other, &known_secrets(config)?)?)
+pub async fn compare(CompareArguments { a, b, output }: CompareArguments) -> CliResult {
+    let one = output.source.locate(Some(a)).await?.selection();
+    let other = output.source.locate(Some(b)).await?.selection();
+    output.print(&Report::compare(&one, &other, &known_secrets(output.source.config.as_deref())?)?)
 }
 
-pub fn review(
-    ReviewArguments { run, note, blame, verdict, accept, author, config }: ReviewArguments,
+pub async fn review(
+    ReviewArguments { run, note, blame, verdict, accept, author, source }: ReviewArguments,
 ) -> CliResult {
-    let location = locate_path_or_id(Some(run), config.as_deref())?;
-    let dir = location.target_path();
-    if location.target != LocationKind::Run {
-        let kind = if location.target == LocationKind::SuiteRun { "a suite run" } else { "a folder of runs" };
-        let message = format!("{} is {kind}, but `review` takes one run at a time", dir.display());
+    let run = source.locate(Some(run)).await?.selection();
+    if run.kind != LocationKind::Run {
+        let kind = if run.kind == LocationKind::SuiteRun { "a suite run" } else { "a folder of runs" };
+        let message = format!("{} is {kind}, but `review` takes one run at a time", run.address());
         return Err(CliError::usage(message).help(format!("name one of its runs; {HOW_TO_LIST_RUNS}")));
     }
-    let opened = open_redacted_run(&dir, &known_secrets(config.as_deref())?);
+    let opened = open_redacted_run(&run.fetch(MediaChoice::None)?, &known_secrets(source.config.as_deref())?);
     if accept && opened.run.healed().is_none() {
         let message =
-            format!("{} is not a healed replay that passed, so there is no change to accept", dir.display());
+            format!("{} is not a healed replay that passed, so there is no change to accept", run.address());
         return Err(CliError::usage(message));
     }
     let verdict = if accept { Some(Status::Passed) } else { verdict };
-    match opened.add_note(&dir, None, NoteAdded { text: note.unwrap_or_default(), author, blame, verdict }) {
-        Ok(_) => {
+    match run.store.add_note(
+        &run.path,
+        &opened,
+        None,
+        NoteAdded { text: note.unwrap_or_default(), author, blame, verdict },
+    ) {
+        Ok(()) => {
             print_stderr("Your review is stored with the run.");
             Ok(Exit::Passed)
         }
         Err(error @ NoteError::Invalid(_)) => Err(CliError::usage(error)),
+        Err(NoteError::Open(error)) => Err(error.into()),
         Err(error) => Err(CliError::error(error)),
     }
 }

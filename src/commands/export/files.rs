@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use export::{AtifError, has_extension};
 use runs::layout::HTML_REPORT_FILE;
-use runs::{LocationKind, SuiteRunFolder};
+use runs::{LocationKind, MediaChoice, SuiteRunFolder};
 use viewer::HtmlReport;
 
 use super::Source;
@@ -49,10 +49,13 @@ fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> CliError {
 }
 
 pub async fn html(Html { source, output, lang }: Html) -> CliResult {
-    let (location, loaded) = source.open()?;
+    let (location, loaded) = source.open().await?;
     let location = newest_in(location, &loaded.known_secrets()).await?;
-    let is_one_run = location.target == LocationKind::Run;
-    let name = location.path.rsplit('/').next().unwrap_or("");
+    let named = location.selection();
+    // A store that cannot give the logs is reported as that, and not as an error in writing.
+    let _logs = named.fetch(MediaChoice::None)?;
+    let is_one_run = named.kind == LocationKind::Run;
+    let name = runs::fitting_name(named.path.name());
     let extension = if is_one_run { ".html" } else { "" };
     let output = output.unwrap_or_else(|| format!("report-{name}{extension}").into());
     let is_file = has_extension(&output, &["html", "htm"]);
@@ -74,13 +77,21 @@ pub async fn html(Html { source, output, lang }: Html) -> CliResult {
     Ok(Exit::Passed)
 }
 
-pub fn atif(Atif { source, output }: Atif) -> CliResult {
-    let (location, loaded) = source.open()?;
-    let result = export::write_atif(&location, output, &loaded.known_secrets(), &*progress("Writing"));
+pub async fn atif(Atif { source, output }: Atif) -> CliResult {
+    let (location, loaded) = source.open().await?;
+    let runs_folder = location.folder().map(|folder| folder.root.join(&folder.confined_to));
+    let result = export::write_atif(
+        &location.selection(),
+        runs_folder.as_deref(),
+        output,
+        &loaded.known_secrets(),
+        &*progress("Writing"),
+    );
     let written = result.map_err(|error| match error {
         AtifError::SeveralRunsInOneFile => CliError::usage(error).help("give -o a folder, or name one run"),
         AtifError::OutputAmongRuns(_) => CliError::usage(error).help("give -o a path outside that folder"),
         AtifError::NoRuns(_) => CliError::usage(error),
+        AtifError::TeamStore(error) => error.into(),
         AtifError::Write { .. } => CliError::error(error),
     })?;
     print_stderr(format_args!("Wrote {}.", counted(written.runs, "run")));
@@ -89,7 +100,8 @@ pub fn atif(Atif { source, output }: Atif) -> CliResult {
 }
 
 pub async fn junit(Junit { source, output }: Junit) -> CliResult {
-    let (dir, loaded) = source.open_suite_run().await?;
+    let (location, loaded) = source.open_suite_run().await?;
+    let dir = location.selection().fetch(MediaChoice::None)?;
     let (suite, _) = SuiteRunFolder::redacted_summary(&dir, &loaded.known_secrets(), |_, _| {});
     let xml = export::junit([&suite]);
     if let Some(file) = output {

@@ -6,9 +6,10 @@ mod otlp;
 use std::path::PathBuf;
 
 use config::LoadedConfig;
-use runs::{Location, LocationKind};
+use index::StoreLocation;
+use runs::LocationKind;
 
-use super::runs_folder::{locate_path_or_id, newest_suite_run_in};
+use super::runs_folder::{locate_anywhere, newest_suite_run_in};
 use crate::error::{CliError, CliResult, Exit};
 use crate::sinks::post_summary;
 use crate::terminal::print_stdout;
@@ -29,7 +30,7 @@ pub enum Arguments {
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// A run, a suite run, a suite or a folder of them [default: logging.trajectory_path]
+    /// A run, a suite run, a suite or a folder of them, also in a team store [default: logging.trajectory_path]
     path: Option<PathBuf>,
     /// The config file
     #[arg(short, long, value_name = "PATH")]
@@ -37,20 +38,20 @@ pub struct Source {
 }
 
 impl Source {
-    fn open(self) -> CliResult<(Location, LoadedConfig)> {
-        let location = locate_path_or_id(self.path, self.config.as_deref())?;
+    async fn open(self) -> CliResult<(StoreLocation, LoadedConfig)> {
+        let location = locate_anywhere(self.path, self.config.as_deref()).await?;
         Ok((location, crate::settings::load_if_present(self.config.as_deref())?))
     }
 
-    /// Returns the folder of the named suite run. For a suite or a folder of runs, it picks the newest one.
-    async fn open_suite_run(self) -> CliResult<(PathBuf, LoadedConfig)> {
-        let (location, loaded) = self.open()?;
+    /// Returns the named suite run. For a suite or a folder of runs, it picks the newest one.
+    async fn open_suite_run(self) -> CliResult<(StoreLocation, LoadedConfig)> {
+        let (location, loaded) = self.open().await?;
         let location = newest_suite_run_in(location, &loaded.known_secrets()).await?;
-        if location.target != LocationKind::SuiteRun {
-            return Err(CliError::usage(format!("{} is not a suite run", location.target_path().display()))
+        if location.selection().kind != LocationKind::SuiteRun {
+            return Err(CliError::usage(format!("{} is not a suite run", location.selection().address()))
                 .help("name a suite's folder, or one of its test_… folders"));
         }
-        Ok((location.target_path(), loaded))
+        Ok((location, loaded))
     }
 }
 
@@ -58,19 +59,19 @@ pub async fn run(arguments: Arguments) -> CliResult {
     match arguments {
         Arguments::Html(arguments) => files::html(arguments).await,
         Arguments::Otlp(arguments) => otlp::run(arguments).await,
-        Arguments::Atif(arguments) => files::atif(arguments),
+        Arguments::Atif(arguments) => files::atif(arguments).await,
         Arguments::Junit(arguments) => files::junit(arguments).await,
         Arguments::Webhook(source) => webhook(source).await,
     }
 }
 
 async fn webhook(source: Source) -> CliResult {
-    let (dir, loaded) = source.open_suite_run().await?;
+    let (location, loaded) = source.open_suite_run().await?;
     let Some(webhook) = crate::settings::webhook(&loaded)? else {
         let help = "set HARMONYRUN_WEBHOOK_URL to the address of the chat's bot";
         return Err(CliError::usage("no webhook is configured").help(help));
     };
-    post_summary(&webhook, &loaded, &dir).await.map_err(CliError::error)?;
-    print_stdout(format_args!("Posted the summary of {}", dir.display()));
+    post_summary(&webhook, &loaded, &location).await.map_err(CliError::error)?;
+    print_stdout(format_args!("Posted the summary of {}", location.selection().address()));
     Ok(Exit::Passed)
 }

@@ -53,7 +53,7 @@ fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
 pub async fn run(arguments: Arguments) -> CliResult {
     let Arguments { source, endpoint, protocol, since, follow, content, again, retry_for, viewer_url } =
         arguments;
-    let (location, loaded) = source.open()?;
+    let (location, loaded) = source.open().await?;
     let options = Otlp { endpoint, protocol, content, viewer_url, ..Otlp::default() };
     let Some(settings) = crate::settings::otlp_settings(&loaded, &options).map_err(CliError::usage)? else {
         let problem =
@@ -63,14 +63,18 @@ pub async fn run(arguments: Arguments) -> CliResult {
     };
     let secrets = loaded.known_secrets();
     let mode = if follow { ExportMode::Follow } else { ExportMode::Once { retry_for } };
-    let fallback_folder = loaded.variables.user_folder.join("exported");
-    let checkpoints = CheckpointOptions::for_backfill(&location, fallback_folder, again);
+    let selection = location.selection();
+    let users_checkpoints = loaded.variables.user_folder.join("exported");
+    let checkpoints = match location.folder() {
+        Some(folder) => CheckpointOptions::for_backfill(folder, users_checkpoints, again),
+        None => CheckpointOptions::for_team_store(&selection.store.address_of(""), &users_checkpoints, again),
+    };
     let exporter =
         Exporter::start(settings, &checkpoints, mode, &secrets, llm::http_client).map_err(CliError::usage)?;
     let interrupt = crate::interrupt::listen();
     exporter.shut_down_on(interrupt.clone());
 
-    let mut backfill = Backfill::new(location, since, secrets);
+    let mut backfill = Backfill::new(selection, since, secrets);
     let mut summary = backfill.run_once(&exporter, &*progress("Sending"));
     warn_of_skipped_runs(&summary);
     if summary.live_runs > 0 {
@@ -80,11 +84,20 @@ pub async fn run(arguments: Arguments) -> CliResult {
         );
     }
     if follow {
+        warn_of_store_error(&summary);
         print_age_warnings(summary.age_warnings());
         print_stderr("Following. Press Ctrl-C to stop.");
-        summary.runs += backfill.follow(&exporter, warn_of_skipped_runs).await;
+        summary.runs += backfill
+            .follow(&exporter, |scanned| {
+                warn_of_skipped_runs(scanned);
+                warn_of_store_error(scanned);
+            })
+            .await;
     }
     let report = exporter.finish().await;
+    if let Some(error) = summary.store_error.take().filter(|_| !follow) {
+        return Err(CliError::from(error).help("export again to send the remaining runs"));
+    }
     print_totals(&report, summary.runs);
     if !follow && report.has_accepted_items() {
         for (path, trace_id) in &summary.traces {
@@ -100,6 +113,12 @@ pub async fn run(arguments: Arguments) -> CliResult {
         tracing::warn!("{problem}");
     }
     Ok(if interrupt.is_cancelled() && !follow { Exit::Interrupted } else { Exit::Passed })
+}
+
+fn warn_of_store_error(summary: &BackfillSummary) {
+    if let Some(error) = &summary.store_error {
+        warn_once(format!("{error}; the export goes on once the store can be read"));
+    }
 }
 
 fn warn_of_skipped_runs(summary: &BackfillSummary) {

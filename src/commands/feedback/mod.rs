@@ -6,15 +6,16 @@ use config::{ISSUE_REPOSITORY, STORAGE_REPOSITORY};
 use export::feedback::{
     Bundle, FeedbackSubject, GitHubCli, Issue, IssueOptions, Repository, Submission, SubmitError,
 };
+use runs::MediaChoice;
 
-use super::runs_folder::{locate_path_or_id, newest_in};
+use super::runs_folder::{locate_anywhere, newest_in};
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::{confirm, counted, print_stderr, print_stdout, printable_lines};
 
 #[derive(clap::Args)]
 #[command(after_help = "Nothing is sent until you have seen what goes where, and agreed.")]
 pub struct Arguments {
-    /// A run or a suite run; in a folder of runs, the newest is used [default: logging.trajectory_path]
+    /// A run or a suite run, also in a team store; in a folder of runs, the newest is used [default: logging.trajectory_path]
     folder: Option<PathBuf>,
     /// The severity in the issue's label
     #[arg(long, ignore_case = true, default_value = "medium", value_parser = ["low", "medium", "high"])]
@@ -40,7 +41,7 @@ pub struct Arguments {
     /// The repository that gets the bundle as a release [default: HARMONYRUN_FEEDBACK_STORAGE_REPO]
     #[arg(long, value_name = "OWNER/NAME")]
     storage_repo: Option<Repository>,
-    /// The file to write the bundle to [default: beside the run's folder]
+    /// The file to write the bundle to [default: beside the run's folder, or here for a run in a store]
     #[arg(short, long, value_name = "FILE", conflicts_with = "no_attach")]
     output: Option<PathBuf>,
     /// Send without asking
@@ -62,17 +63,27 @@ pub async fn run(arguments: Arguments) -> CliResult {
     };
     let repository = option_or_variable(&arguments.repo, ISSUE_REPOSITORY)?;
     let storage = option_or_variable(&arguments.storage_repo, STORAGE_REPOSITORY)?;
-    let location = locate_path_or_id(arguments.folder.clone(), arguments.config.as_deref())?;
-    let path = newest_in(location, &loaded.known_secrets()).await?.target_path();
+    let location = locate_anywhere(arguments.folder.clone(), arguments.config.as_deref()).await?;
+    let location = newest_in(location, &loaded.known_secrets()).await?;
+    let named = location.selection();
+    let path = named.fetch(match (arguments.no_attach, arguments.include_recording) {
+        (true, _) => MediaChoice::None,
+        (false, false) => MediaChoice::Screenshots,
+        (false, true) => MediaChoice::All,
+    })?;
+    let bundle_folder = location.folder().map_or_else(PathBuf::new, |_| path.with_file_name(""));
     let subject = FeedbackSubject::open(&path, &loaded.known_secrets());
     if let Some(step) = arguments.step.filter(|step| !subject.has_step(*step)) {
-        return Err(CliError::usage(format!("{} has no step {step}", path.display()))
+        return Err(CliError::usage(format!("{} has no step {step}", named.address()))
             .help("for a step in a suite run, name one of the folders under cases/"));
     }
     let issue = Issue::new(&subject, &IssueOptions { step: arguments.step, note: arguments.note.as_deref() });
     print_stdout(printable_lines(&format!("{}\n\n{}", issue.title, issue.body)));
-    let bundle =
-        if arguments.no_attach { None } else { Some(save_bundle(&subject, &issue, &path, &arguments)?) };
+    let bundle = if arguments.no_attach {
+        None
+    } else {
+        Some(save_bundle(&subject, &issue, &bundle_folder, &arguments)?)
+    };
 
     let Some(repository) = repository else {
         let failure = CliError::usage("no repository is named for the issue, so nothing is sent")
@@ -129,15 +140,15 @@ fn confirm_and_send(gh: Option<GitHubCli>, submission: &Submission, arguments: &
     })
 }
 
-/// Writes the bundle of the run at `path`, says what it holds, and returns its file.
+/// Writes the bundle, by default in `folder`, says what it holds, and returns its file.
 fn save_bundle(
     subject: &FeedbackSubject,
     issue: &Issue,
-    path: &Path,
+    folder: &Path,
     arguments: &Arguments,
 ) -> CliResult<PathBuf> {
     let bundle = Bundle::new(subject, arguments.include_recording);
-    let zip = arguments.output.clone().unwrap_or_else(|| path.with_file_name(bundle.file_name()));
+    let zip = arguments.output.clone().unwrap_or_else(|| folder.join(bundle.file_name()));
     let bytes = bundle.save(issue, &zip).map_err(|error| {
         CliError::error(format!("cannot write {}: {error}", zip.display())).help("name another file with -o")
     })?;

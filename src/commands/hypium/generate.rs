@@ -1,22 +1,22 @@
 //! `harmonyrun hypium generate`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use query::printable;
 use replay::hypium::{Adviser, Attempt, HypiumCase, Project, SaveError, SkipReason, select_cases};
-use runs::{LocationKind, SuiteRunFolder};
+use runs::{LocationKind, MediaChoice, RunSelection, SuiteRunFolder};
 use runtime::Role;
 
-use crate::commands::runs_folder::{locate_path_or_id, newest_suite_run_in};
+use crate::commands::runs_folder::{locate_anywhere, newest_suite_run_in};
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::{counted, print_stderr, print_stdout, show_debug_lines};
 use config::LoadedConfig;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The folder or id of a suite run. For a suite or a folder of runs, the newest suite run is used
+    /// The folder, id or store address of a suite run. For a suite or a folder of runs, the newest suite run is used
     suite_run: PathBuf,
-    /// Where to write the project [default: hypium_project in the suite run]
+    /// Where to write the project [default: hypium_project in the suite run, or here for a suite run in a store]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
     /// Convert only this case, even if it did not pass; may be repeated
@@ -47,20 +47,21 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> CliResult {
     show_debug_lines(arguments.debug);
     let loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
-    let location = locate_path_or_id(Some(arguments.suite_run), arguments.config.as_deref())?;
+    let location = locate_anywhere(Some(arguments.suite_run), arguments.config.as_deref()).await?;
     let location = newest_suite_run_in(location, &loaded.known_secrets()).await?;
-    let dir = location.target_path();
-    if location.target != LocationKind::SuiteRun {
-        return Err(CliError::usage(format!("{} is not a suite run", dir.display()))
+    let suite_run = location.selection();
+    if suite_run.kind != LocationKind::SuiteRun {
+        return Err(CliError::usage(format!("{} is not a suite run", suite_run.address()))
             .help("to convert one case, name its suite run and add --case"));
     }
-    let mut cases = load_cases(&dir, &arguments.case, &loaded)?;
+    let mut cases = load_cases(&suite_run, &arguments.case, &loaded)?;
     if arguments.with_model || (!arguments.no_model && loaded.config.llm_profiles.contains_key("hypium")) {
         add_advice(&mut cases, &loaded).await?;
     }
 
     let project = Project::generate(&cases, !arguments.no_suite);
-    let output = arguments.output.unwrap_or(dir.join(runs::layout::HYPIUM_PROJECT_FOLDER));
+    let parent = location.folder().map(runs::Location::target_path).unwrap_or_default();
+    let output = arguments.output.unwrap_or(parent.join(runs::layout::HYPIUM_PROJECT_FOLDER));
     project.save(&output, arguments.force).map_err(|error| match error {
         SaveError::Edited(_) => {
             CliError::usage(error).help("name another folder with -o, or overwrite it with --force")
@@ -78,7 +79,12 @@ pub async fn run(arguments: Arguments) -> CliResult {
     Ok(Exit::Passed)
 }
 
-fn load_cases(dir: &Path, wanted_ids: &[String], loaded: &LoadedConfig) -> CliResult<Vec<HypiumCase>> {
+fn load_cases(
+    suite_run: &RunSelection,
+    wanted_ids: &[String],
+    loaded: &LoadedConfig,
+) -> CliResult<Vec<HypiumCase>> {
+    let dir = &suite_run.fetch(MediaChoice::None)?;
     let mut attempts = Vec::new();
     SuiteRunFolder::open(dir, &loaded.known_secrets()).open_cases(
         &SuiteRunFolder::case_names(dir),
@@ -106,7 +112,7 @@ fn load_cases(dir: &Path, wanted_ids: &[String], loaded: &LoadedConfig) -> CliRe
         }
     }
     if selection.cases.is_empty() {
-        return Err(CliError::usage(format!("{} has no case to convert", dir.display()))
+        return Err(CliError::usage(format!("{} has no case to convert", suite_run.address()))
             .help("--case converts one that did not pass"));
     }
     Ok(selection.cases)

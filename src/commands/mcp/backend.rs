@@ -1,14 +1,15 @@
 //! Connects the MCP server to the query engine, to `show` and `compare`, and to the terminal.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use events::Redactor;
+use index::StoreLocation;
 use mcp::{Backend, BackendError, ExplainRequest, SqlColumn, SqlResult};
 use query::{Grid, NEWEST_FIRST, QueryError, QueryLimits, Store};
-use runs::Location;
+use runs::{Location, RunSelection};
 use runtime::Listener;
 use serde_json::Value;
 use tokio::task::block_in_place;
@@ -22,13 +23,30 @@ use analysis::Report;
 const QUERY_LIMITS: QueryLimits = QueryLimits { time: Duration::from_secs(30), memory_bytes: 320 << 20 };
 
 pub(super) struct StoreBackend {
+    /// The runs that `--from` names. Without it, the tools read `runs_folder`.
+    pub from: Option<StoreLocation>,
+    pub runs_folder: PathBuf,
     pub secrets: Redactor,
     pub telemetry: Telemetry,
 }
 
 impl StoreBackend {
-    fn store(&self, folder: &Location) -> Arc<Store> {
-        Arc::new(Store::of_target(folder.clone(), Arc::new(|_, _| {})).with_secrets(self.secrets.clone()))
+    /// The folder is located for each call, because the first run may create it while the server is running.
+    fn location(&self) -> Result<StoreLocation, CliError> {
+        if let Some(from) = &self.from {
+            return Ok(from.clone());
+        }
+        Location::of(&self.runs_folder).map(Into::into).map_err(|error| {
+            let path = std::path::absolute(&self.runs_folder).unwrap_or_else(|_| self.runs_folder.clone());
+            CliError::usage(error)
+                .help(format!("the runs are looked for in logging.trajectory_path, here {}", path.display()))
+        })
+    }
+
+    fn store(&self) -> Result<Arc<Store>, CliError> {
+        Ok(Arc::new(
+            Store::of_target(self.location()?, Arc::new(|_, _| {})).with_secrets(self.secrets.clone()),
+        ))
     }
 }
 
@@ -44,29 +62,27 @@ impl Backend for StoreBackend {
         self.telemetry.wrap_listener(Arc::new(RunPrinter::new(ConsoleLog::in_folder(dir), false)), dir)
     }
 
+    fn runs(&self) -> Result<RunSelection, BackendError> {
+        Ok(self.location()?.selection())
+    }
+
     async fn select_newest(
         &self,
-        folder: &Location,
         queries: [&str; 2],
         parameters: &[String],
         limit: usize,
     ) -> Result<(Vec<Value>, Vec<Value>), BackendError> {
         let [first, second] = &queries.map(|query| format!("{query} ORDER BY {NEWEST_FIRST} LIMIT {limit}"));
-        let store = self.store(folder);
+        let store = self.store()?;
         let rows = store.with_snapshot(|snapshot| async move {
             tokio::try_join!(snapshot.rows(first, parameters), snapshot.rows(second, parameters))
         });
         Ok(rows.await.map_err(CliError::error)?)
     }
 
-    async fn run_sql(
-        &self,
-        folder: &Location,
-        sql: &str,
-        max_rows: usize,
-    ) -> Result<SqlResult, BackendError> {
+    async fn run_sql(&self, sql: &str, max_rows: usize) -> Result<SqlResult, BackendError> {
         let mut grid = Grid::with_max_rows(max_rows);
-        self.store(folder).query(sql, QUERY_LIMITS, &mut grid).await.map_err(|error| match error {
+        self.store()?.query(sql, QUERY_LIMITS, &mut grid).await.map_err(|error| match error {
             QueryError::Invalid { message, hint: Some(hint), .. } => {
                 CliError::usage(message).help(hint.replace('`', ""))
             }
@@ -82,9 +98,10 @@ impl Backend for StoreBackend {
             ExplainRequest::Compare(a, b) => {
                 block_in_place(|| Report::compare(&a, &b, &self.secrets)).map_err(CliError::from)?
             }
-            ExplainRequest::Show(location) => {
+            ExplainRequest::Show(named) => {
+                let location = self.location()?.select(&named.path).map_err(CliError::from)?;
                 let newest = newest_in(location, &self.secrets).await?;
-                block_in_place(|| Report::show(&newest, &self.secrets))
+                block_in_place(|| Report::show(&newest.selection(), &self.secrets)).map_err(CliError::from)?
             }
         };
         Ok(serde_json::json!(report))

@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 
 use backend::StoreBackend;
 use config::{LoadedConfig, MCP_TOKEN};
+use index::StoreLocation;
 use mcp::{HttpTransport, Server, serve_http, serve_stdio};
 use remote_api::Token;
 
 use super::doctor::{DoctorReport, check_phone};
 use super::listening::listen;
 use super::options::apply_switch;
+use super::runs_folder::locate_anywhere;
 use crate::error::{CliError, CliResult, Exit};
 use crate::sinks::Telemetry;
 use crate::terminal::{counted, print_stdout, show_debug_lines};
@@ -39,6 +41,9 @@ pub struct ServeArguments {
     /// The bearer token that HTTP clients must send [default: HARMONYRUN_MCP_TOKEN]
     #[arg(long)]
     token: Option<String>,
+    /// The team store or folder whose runs the tools read [default: logging.trajectory_path]
+    #[arg(long, value_name = "STORE")]
+    from: Option<PathBuf>,
     /// The config file
     #[arg(short, long, value_name = "PATH")]
     config: Option<PathBuf>,
@@ -63,18 +68,23 @@ pub async fn run(arguments: Arguments) -> CliResult {
     }
 }
 
-fn new_server(loaded: &LoadedConfig, telemetry: Telemetry) -> CliResult<Server> {
-    Ok(Server::new(loaded, StoreBackend { secrets: loaded.known_secrets(), telemetry })?)
+fn new_server(loaded: &LoadedConfig, from: Option<StoreLocation>, telemetry: Telemetry) -> CliResult<Server> {
+    let runs_folder = loaded.config.logging.trajectory_path.clone();
+    Ok(Server::new(loaded, StoreBackend { from, runs_folder, secrets: loaded.known_secrets(), telemetry })?)
 }
 
 async fn serve(arguments: ServeArguments) -> CliResult {
     let mut loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
     apply_switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
     show_debug_lines(loaded.config.logging.debug);
+    let from = match arguments.from {
+        Some(path) => Some(locate_anywhere(Some(path), arguments.config.as_deref()).await?),
+        None => None,
+    };
     let root = Some(loaded.config.logging.trajectory_path.as_path()).filter(|_| loaded.config.is_recorded());
     let telemetry = Telemetry::start(&loaded, root);
     let stop = crate::interrupt::listen();
-    let server = new_server(&loaded, telemetry.clone())?;
+    let server = new_server(&loaded, from, telemetry.clone())?;
     let over_http = match arguments.transport {
         Transport::Stdio => None,
         Transport::Sse => Some(HttpTransport::Sse),
@@ -101,7 +111,7 @@ async fn doctor(config: Option<&Path>) -> CliResult {
     let mut report = DoctorReport::default();
     if let Some(loaded) = report.require("Config", crate::settings::load_if_present(config)) {
         check_phone(&mut report, &loaded, None).await;
-        if let Some(server) = report.require("MCP server", new_server(&loaded, Telemetry::default())) {
+        if let Some(server) = report.require("MCP server", new_server(&loaded, None, Telemetry::default())) {
             report.pass("MCP server", counted(server.tool_count(), "tool"));
         }
     }

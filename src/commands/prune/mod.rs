@@ -14,7 +14,7 @@ use runs::retention::{Deletion, RetentionPlan, RetentionPolicy};
 use runs::{Entry, RunId};
 
 use super::options::parse_duration;
-use super::runs_folder::{known_secrets, locate, mirror_of, team_store, whole_store};
+use super::runs_folder::{known_secrets, locate, team_store, whole_store};
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::{confirm, counted, print_stdout, printable_lines, progress};
 
@@ -176,9 +176,8 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let secrets = known_secrets(config)?;
     if let Some(store_client) = team_store(arguments.path.as_deref(), config).await? {
         if !arguments.baselines_too {
-            let (location, archive) = mirror_of(store_client.clone())?;
-            policy.protected_runs =
-                find_protected_runs(whole_store(location, &secrets).with_archive(Some(archive))).await?;
+            let location = index::StoreLocation::in_team_store(store_client.clone(), "")?;
+            policy.protected_runs = find_protected_runs(whole_store(location, &secrets)).await?;
         }
         return team_store::prune(&store_client, &policy, &arguments).await;
     }

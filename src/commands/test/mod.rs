@@ -54,8 +54,11 @@ pub async fn run(arguments: Arguments) -> CliResult {
         super::push::push_suite_run(dir, loaded).await;
         if let Some(webhook) = &webhook
             && (loaded.config.webhook.when == WebhookTrigger::Always || runner::needs_attention(suite_run))
+            && let Ok(location) = runs::Location::of(dir).inspect_err(|error| tracing::warn!("{error}"))
         {
-            post_summary(webhook, loaded, dir).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+            post_summary(webhook, loaded, &location.into())
+                .await
+                .unwrap_or_else(|error| tracing::warn!("{error}"));
         }
     }
     // A deadline or a budget leaves cases unfinished. CI must not mistake that for a pass or for a cancelled job.

@@ -1,14 +1,14 @@
 //! Chooses the baseline, which is the run that another run is compared with.
 //!
-//! The candidates are found in the suite's folder, so that a case's page need not wait for the index.
+//! The candidates are the suite runs beside the case's own, so that a case's page need not wait for the index.
 
-use std::cell::OnceCell;
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use events::{CaseFinished, Redactor, RunFiles, Status, SuiteRun};
 use runs::{
-    MAX_SUITE_RUNS_SEARCHED, OpenedRun, SuiteRunFolder, is_run, is_suite_run, layout,
-    open_run_redacting_own_passwords, time_to_order_by,
+    FetchedPath, ListedSuiteRun, MAX_SUITE_RUNS_SEARCHED, MediaChoice, OpenedRun, Optional, RunId, RunStore,
+    SuiteRunFolder, TeamStoreError, is_run, layout, open_run_redacting_own_passwords,
 };
 
 /// Returns true if `first` is the baseline when the two runs are compared.
@@ -19,110 +19,165 @@ pub fn is_baseline_for(first: &OpenedRun, second: &OpenedRun) -> bool {
     rank(first) <= rank(second)
 }
 
-/// A suite run, and the suite runs before and after it in the same folder. Each is read when it is first
-/// needed.
+/// What the suite runs around one suite run say about it: which one came before, and where its cases passed.
+#[derive(Debug, Default)]
 pub struct NearbySuiteRuns {
-    own: LazySuiteRun,
-    /// Both lists have the nearest suite run first.
-    earlier: Vec<LazySuiteRun>,
-    later: Vec<LazySuiteRun>,
+    previous: Option<RunId>,
+    /// For each case, these are its usable passes in the nearest suite run that has any.
+    passes: HashMap<String, Vec<Pass>>,
+}
+
+#[derive(Debug)]
+struct Pass {
+    run: RunId,
+    device: Option<String>,
 }
 
 impl NearbySuiteRuns {
-    /// Lists the suite runs around the one in the folder `suite_run`.
-    pub fn of(suite_run: &Path) -> Self {
-        let mut others: Vec<_> =
-            sibling_folders(suite_run).into_iter().map(|dir| (time_to_order_by(&dir), dir)).collect();
-        others.sort();
-        let own_key = (time_to_order_by(suite_run), suite_run.to_owned());
-        let later = others.split_off(others.partition_point(|other| *other < own_key));
-        Self {
-            own: LazySuiteRun::new(suite_run.to_owned()),
-            earlier: first_suite_runs(others.into_iter().rev().map(|(_, dir)| dir)),
-            later: first_suite_runs(later.into_iter().map(|(_, dir)| dir)),
+    /// Searches `suite_run` and the suite runs beside it for passes of `case_ids`. With `include_previous`, it
+    /// also finds the previous run of the same suite.
+    ///
+    /// It reads no more suite runs than it must, and none whose outline rules it out.
+    pub fn search(
+        store: &dyn RunStore,
+        suite_run: &RunId,
+        case_ids: &[&str],
+        include_previous: bool,
+    ) -> Result<Self, TeamStoreError> {
+        let mut found = Self::default();
+        if case_ids.is_empty() && !include_previous {
+            return Ok(found);
         }
+        let mut listed = store.suite_runs_in(suite_run.parent())?;
+        listed.sort_by_cached_key(ListedSuiteRun::order_key);
+        let Some(position) = listed.iter().position(|other| other.path == *suite_run) else {
+            return Ok(found);
+        };
+        let mut own = Candidate::new(store, &listed[position]);
+        let Some(suite_id) = own.suite_id()?.map(str::to_owned) else { return Ok(found) };
+        let candidate = |listed| Candidate::new(store, listed);
+        let mut earlier: Vec<_> =
+            listed[..position].iter().rev().take(MAX_SUITE_RUNS_SEARCHED).map(candidate).collect();
+        let later = listed[position + 1..].iter().take(MAX_SUITE_RUNS_SEARCHED).map(candidate);
+
+        if include_previous {
+            for other in &mut earlier {
+                if other.suite_id()? == Some(suite_id.as_str()) {
+                    found.previous = Some(other.listed.path.clone());
+                    break;
+                }
+            }
+        }
+        let mut wanted: HashSet<_> = case_ids.iter().copied().collect();
+        for mut other in std::iter::once(own).chain(earlier).chain(later) {
+            if other.may_have_passed(&wanted) && other.suite_id()? == Some(suite_id.as_str()) {
+                found.passes.extend(other.usable_passes(&wanted)?);
+                wanted.retain(|case_id| !found.passes.contains_key(*case_id));
+            }
+        }
+        Ok(found)
     }
 
-    /// Returns the folder of the previous run of the same suite.
-    pub fn previous(&self) -> Option<&Path> {
-        self.earlier.iter().find(|other| self.is_same_suite(other)).map(|other| other.dir.as_path())
+    /// Returns the id of the case whose baseline a search must cover, or `None` if the run needs no baseline.
+    pub fn case_to_search(opened: &OpenedRun) -> Option<&str> {
+        let case = opened.run.started.case.as_ref()?;
+        (opened.reviewed_status() == Status::Failed).then_some(case.case_id.as_str())
     }
 
-    /// Returns the folder of the baseline for a failed case, and `None` for any other run.
+    /// Returns the previous run of the same suite, if it was searched for.
+    pub fn previous(&self) -> Option<&RunId> {
+        self.previous.as_ref()
+    }
+
+    /// Returns the baseline of a failed case that was searched for, and `None` for any other run.
     ///
     /// The baseline is the case's latest pass in this suite run or before it, or else its first pass since.
     /// Among the passes of one suite run, one on the same phone is preferred.
-    pub fn baseline_for(&self, opened: &OpenedRun) -> Option<PathBuf> {
-        if opened.reviewed_status() != Status::Failed {
-            return None;
+    pub fn baseline_for(&self, opened: &OpenedRun) -> Option<&RunId> {
+        let passes = self.passes.get(Self::case_to_search(opened)?)?;
+        passes.iter().max_by_key(|pass| pass.device == opened.run.started.device).map(|pass| &pass.run)
+    }
+}
+
+/// A suite run that may hold a baseline. It is fetched when it is first read.
+struct Candidate<'a> {
+    store: &'a dyn RunStore,
+    listed: &'a ListedSuiteRun,
+    contents: Option<(FetchedPath, SuiteRun)>,
+}
+
+impl<'a> Candidate<'a> {
+    fn new(store: &'a dyn RunStore, listed: &'a ListedSuiteRun) -> Self {
+        Self { store, listed, contents: None }
+    }
+
+    /// Returns `None` if the suite run has been deleted since it was listed.
+    fn read(&mut self) -> Result<Option<&(FetchedPath, SuiteRun)>, TeamStoreError> {
+        if self.contents.is_none()
+            && let Some(dir) = self.store.fetch(&self.listed.path, MediaChoice::None).optional()?
+        {
+            let summary = SuiteRunFolder::unredacted_summary(&dir);
+            self.contents = Some((dir, summary));
         }
-        let started = &opened.run.started;
-        let case_id = &started.case.as_ref()?.case_id;
-        std::iter::once(&self.own)
-            .chain(&self.earlier)
-            .chain(&self.later)
-            .filter(|other| self.is_same_suite(other))
-            .find_map(|other| other.find_pass(case_id, started.device.as_deref()))
+        Ok(self.contents.as_ref())
     }
 
-    fn is_same_suite(&self, other: &LazySuiteRun) -> bool {
-        other.summary().started.suite_id == self.own.summary().started.suite_id
-    }
-}
-
-fn sibling_folders(dir: &Path) -> Vec<PathBuf> {
-    let Some(Ok(children)) = dir.parent().map(Path::read_dir) else { return Vec::new() };
-    let folders = children.flatten().filter(|child| child.file_type().is_ok_and(|kind| kind.is_dir()));
-    folders.map(|child| child.path()).filter(|sibling| sibling != dir).collect()
-}
-
-fn first_suite_runs(dirs: impl Iterator<Item = PathBuf>) -> Vec<LazySuiteRun> {
-    dirs.filter(|dir| is_suite_run(dir)).take(MAX_SUITE_RUNS_SEARCHED).map(LazySuiteRun::new).collect()
-}
-
-struct LazySuiteRun {
-    dir: PathBuf,
-    summary: OnceCell<SuiteRun>,
-}
-
-impl LazySuiteRun {
-    fn new(dir: PathBuf) -> Self {
-        Self { dir, summary: OnceCell::new() }
+    fn suite_id(&mut self) -> Result<Option<&str>, TeamStoreError> {
+        let listed = self.listed;
+        Ok(match &listed.outline {
+            Some(outline) => Some(outline.suite_id.as_str()),
+            None => self.read()?.map(|(_, summary)| summary.started.suite_id.as_str()),
+        })
     }
 
-    fn summary(&self) -> &SuiteRun {
-        self.summary.get_or_init(|| SuiteRunFolder::unredacted_summary(&self.dir))
-    }
-
-    fn find_pass(&self, case_id: &str, preferred_device: Option<&str>) -> Option<PathBuf> {
-        let attempts = self.summary().results.iter().flat_map(|result| &result.attempts);
-        let pass = attempts
-            .filter(|attempt| attempt.status == Status::Passed && attempt.slot.case_id == case_id)
-            .filter(|pass| self.can_be_baseline(pass))
-            .max_by_key(|pass| pass.device.as_deref() == preferred_device)?;
-        Some(layout::case_dir(&self.dir, &pass.folder))
-    }
-
-    /// A pass cannot be a baseline if its folder is gone, or if it was overruled or withdrawn. A healed pass
-    /// shows an app that nobody has approved yet, so it must be accepted first.
-    fn can_be_baseline(&self, pass: &CaseFinished) -> bool {
-        let dir = layout::case_dir(&self.dir, &pass.folder);
-        if !RunFiles::is_plain_name(&pass.folder) || !is_run(&dir) {
-            return false;
+    fn may_have_passed(&self, case_ids: &HashSet<&str>) -> bool {
+        match &self.listed.outline {
+            Some(outline) => outline.passed_cases.iter().any(|case_id| case_ids.contains(case_id.as_str())),
+            None => !case_ids.is_empty(),
         }
-        // The run is opened only if a review of it, or of the recording that it replays, may exist.
-        let may_be_replay = self.summary().started.heals_replays.is_some();
-        if !may_be_replay && !dir.join(layout::FEEDBACK_LOG).exists() {
-            return pass.healed.is_none();
-        }
-        let opened = open_run_redacting_own_passwords(&dir, &Redactor::default());
-        opened.review().verdict.is_none() && !opened.awaits_acceptance()
     }
+
+    fn usable_passes(
+        &mut self,
+        case_ids: &HashSet<&str>,
+    ) -> Result<HashMap<String, Vec<Pass>>, TeamStoreError> {
+        let listed = self.listed;
+        let mut passes = HashMap::<_, Vec<_>>::new();
+        let Some((dir, summary)) = self.read()? else { return Ok(passes) };
+        for attempt in summary.results.iter().flat_map(|result| &result.attempts) {
+            if attempt.status == Status::Passed
+                && case_ids.contains(attempt.slot.case_id.as_str())
+                && can_be_baseline(dir, summary, attempt)
+            {
+                let pass =
+                    Pass { run: listed.path.case_path(&attempt.folder), device: attempt.device.clone() };
+                passes.entry(attempt.slot.case_id.clone()).or_default().push(pass);
+            }
+        }
+        Ok(passes)
+    }
+}
+
+/// A pass cannot be a baseline if its folder is gone, or if it was overruled or withdrawn. A healed pass
+/// shows an app that nobody has approved yet, so it must be accepted first.
+fn can_be_baseline(suite_run_dir: &Path, suite_run: &SuiteRun, pass: &CaseFinished) -> bool {
+    let dir = layout::case_dir(suite_run_dir, &pass.folder);
+    if !RunFiles::is_plain_name(&pass.folder) || !is_run(&dir) {
+        return false;
+    }
+    // The run is opened only if a review of it, or of the recording that it replays, may exist.
+    let may_be_replay = suite_run.started.heals_replays.is_some();
+    if !may_be_replay && !dir.join(layout::FEEDBACK_LOG).exists() {
+        return pass.healed.is_none();
+    }
+    let opened = open_run_redacting_own_passwords(&dir, &Redactor::default());
+    opened.review().verdict.is_none() && !opened.awaits_acceptance()
 }
 
 #[cfg(test)]
 mod tests {
     use events::NoteAdded;
+    use runs::LocalFolder;
 
     use super::*;
     use crate::test_runs::{TestRun, write_suite_run};
@@ -155,14 +210,15 @@ mod tests {
                 match letter {
                     'O' => review(Status::Failed),
                     'A' => review(Status::Passed),
-                    'X' => subject = Some((dir.clone(), opened)),
+                    'X' => subject = Some((RunId::from(format!("day{day}")), opened)),
                     _ => {}
                 }
             }
         }
-        let (dir, opened) = subject.unwrap();
-        let baseline = NearbySuiteRuns::of(&dir).baseline_for(&opened);
-        assert_eq!(baseline, expected.map(|path| root.path().join(path)));
+        let (suite_run, opened) = subject.unwrap();
+        let store = LocalFolder::new(root.path().to_owned(), RunId::default());
+        let nearby = NearbySuiteRuns::search(&store, &suite_run, &["buy"], false).unwrap();
+        assert_eq!(nearby.baseline_for(&opened).map(RunId::as_str), expected);
     }
 
     #[test]

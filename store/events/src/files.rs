@@ -1,6 +1,7 @@
 //! Reads the files of a run without following a path or a link out of its folder.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -11,6 +12,8 @@ pub const TRACE_LOG: &str = "trace.jsonl";
 pub const SUITE_LOG: &str = "suite.jsonl";
 /// The file name of the log that holds people's notes and reviews of a run.
 pub const FEEDBACK_LOG: &str = "feedback.jsonl";
+/// In a copy of a run from a team store, this file lists the run's screenshots and videos as a JSON array.
+pub const MEDIA_LIST: &str = ".media.json";
 
 const MAX_FILE_MIB: u64 = 512;
 
@@ -27,17 +30,36 @@ pub struct RunFiles {
     /// The subfolders that are known not to be links. A run names thousands of files in only three folders.
     plain_folders: RefCell<Vec<String>>,
     unread: RefCell<Vec<String>>,
+    listed_media: OnceCell<HashSet<String>>,
 }
 
 impl RunFiles {
     /// Creates a reader for the files under `dir`. It does not touch the disk yet.
     pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), plain_folders: RefCell::default(), unread: RefCell::default() }
+        Self {
+            dir: dir.to_owned(),
+            plain_folders: RefCell::default(),
+            unread: RefCell::default(),
+            listed_media: OnceCell::new(),
+        }
     }
 
     /// Returns the folder that file names are relative to.
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    /// Returns true if the run is a copy from a team store, and the store has the screenshot or video `name`.
+    ///
+    /// Such a file is on disk only once it has been fetched.
+    pub fn lists_media(&self, name: &str) -> bool {
+        let read_list = || serde_json::from_slice(&fs::read(self.locate(MEDIA_LIST).ok()?.0).ok()?).ok();
+        self.listed_media.get_or_init(|| read_list().unwrap_or_default()).contains(name)
+    }
+
+    /// Returns true if the run has the file `name`, whether it is on disk or is still to be fetched.
+    pub fn has(&self, name: &str) -> bool {
+        self.locate(name).is_ok() || self.lists_media(name)
     }
 
     /// Returns true if `name` is a relative path, written with `/`, that has no `.` or `..` in it.

@@ -35,7 +35,7 @@ pub use action::{Action, ActionKind, Key, Orientation, Point, Text, UnknownKey};
 pub use event::{
     Body, Event, Timestamp, format_timestamp, format_with_offset, is_in_the_future, millis_before,
 };
-pub use files::{FEEDBACK_LOG, RunFiles, SUITE_LOG, TRACE_LOG, decode_text, write_atomically};
+pub use files::{FEEDBACK_LOG, MEDIA_LIST, RunFiles, SUITE_LOG, TRACE_LOG, decode_text, write_atomically};
 pub use fold::{
     CaseResult, LAUNCHER, LlmCall, Phase, Run, Step, SuiteRun, SuiteStatus, Timed, ToolUse, Totals,
     millis_between,

@@ -1,4 +1,4 @@
-//! Defines how readers use runs that are stored somewhere other than a local folder.
+//! Defines how SQL reads the rows of runs that are stored somewhere other than a local folder.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,37 +10,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::TeamStoreError;
 
-/// A remote set of runs. SQL reads its rows in place, and its files are fetched into a local root on demand.
+/// The rows of a remote set of runs, which SQL reads in place.
 ///
-/// Every path is relative to that root. Any method may block on the network, and fails with
-/// [`TeamStoreError::Unreachable`] during an outage.
+/// Any method may block on the network, and fails with [`TeamStoreError::Unreachable`] during an outage.
 pub trait Archive: Send + Sync + std::fmt::Debug {
-    /// Returns the address that the user gave.
-    fn name(&self) -> String;
-
     /// Lists the archive's current segments and notes. The files of `cached_tables` are also downloaded.
     fn snapshot(&self, cached_tables: &[&str]) -> Result<Arc<ArchiveSnapshot>, TeamStoreError>;
 
     /// Returns a number that changes when the rows do. It may be a few seconds out of date.
     fn stamp(&self) -> Result<u64, TeamStoreError>;
-
-    /// Returns true if the archive has the logs, and not only the rows, of the entry that contains `path`.
-    fn has_logs(&self, path: &str) -> Result<bool, TeamStoreError>;
-
-    /// Fetches the logs of the entry that contains `path`.
-    ///
-    /// If no entry contains it, as for a suite's folder or a pruned run, this succeeds and fetches nothing.
-    fn fetch_logs(&self, path: &str) -> Result<(), TeamStoreError>;
-
-    /// Fetches the latest passes of these cases of a suite run. With `previous`, it also fetches the suite run before.
-    fn fetch_history(&self, suite_run: &str, case_ids: &[&str], previous: bool)
-    -> Result<(), TeamStoreError>;
-
-    /// Fetches the screenshots and recordings at or under `path`. Until then, they are placeholder files.
-    fn fetch_media(&self, path: &str) -> Result<(), TeamStoreError>;
-
-    /// Stores a note that the caller has just written to the local copy of `run`.
-    fn save_note(&self, run: &str, note: &Event) -> Result<(), TeamStoreError>;
 }
 
 /// Lists the rows of an [`Archive`] at one moment.

@@ -6,7 +6,8 @@
 //! - [`LocalIndex`] keeps the `.index` folder of a folder of runs up to date.
 //! - A team store is a bucket or a shared folder. [`StoreClient`] opens one, [`push`] uploads runs to it,
 //!   [`Catalogue`] lists what it holds, and [`compact`] merges and prunes it.
-//! - [`Archive`] is how readers use a team store. [`Mirror`] implements it by fetching runs into a temporary folder.
+//! - [`TeamReader`] gives readers a team store's runs as a [`runs::RunStore`], and gives SQL its rows as an
+//!   [`Archive`]. A [`StoreLocation`] is what a command was given, in a folder or in a team store.
 //!
 //! This crate runs no SQL. The `query` crate does that, over the files that this crate lists.
 
@@ -14,6 +15,7 @@
 
 mod archive;
 mod local;
+mod store_location;
 mod tables;
 mod team;
 
@@ -21,10 +23,11 @@ use std::sync::Arc;
 
 pub use archive::{Archive, ArchiveFile, ArchiveSegment, ArchiveSnapshot};
 pub use local::{IndexError, IndexUpdate, LocalIndex, LocalSnapshot, UpdateMode};
+pub use store_location::StoreLocation;
 pub use tables::{Column, ColumnKind, FEEDBACK, RUNS, SUITE_RUNS, TABLES, Table, notes_to_batch};
 pub use team::{
-    Catalogue, CatalogueEntry, CompactionReport, DetailLevel, Mirror, PrunePlan, PushReport, StoreClient,
-    TeamStoreError, Variables, compact, is_team_store, push,
+    Catalogue, CatalogueEntry, CompactionReport, DetailLevel, PrunePlan, PushReport, StoreClient, TeamReader,
+    TeamStoreError, Variables, compact, is_in_team_store, is_team_store, push,
 };
 
 /// The version of the code that derives rows from logs. A local index of another version is rebuilt.

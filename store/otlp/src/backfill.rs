@@ -1,4 +1,4 @@
-//! Scans a folder of runs, and exports what has not been sent yet.
+//! Scans a folder of runs or a team store, and exports what has not been sent yet.
 
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use chrono::{Local, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 use events::{Problem, Redactor, Run, Status, Timestamp};
 use rayon::prelude::*;
-use runs::{Entry, Location, OpenedRun};
+use runs::{ListedEntry, MediaChoice, OpenedRun, RunSelection, TeamStoreError};
 use tokio_util::sync::CancellationToken;
 
 use crate::checkpoints::{CheckpointKey, derive_key};
@@ -57,6 +57,8 @@ pub struct BackfillSummary {
     pub live_runs: usize,
     /// The runs that were left out because they cannot be read, or have no times.
     pub problems: Vec<Problem>,
+    /// The error of the team store that ended the scan early. The next scan goes on with the remaining runs.
+    pub store_error: Option<TeamStoreError>,
     age_warnings: [AgeWarning; 3],
 }
 
@@ -85,7 +87,7 @@ impl BackfillSummary {
                 max_age: TimeDelta::days(7),
             },
         ];
-        Self { runs: 0, traces: Vec::new(), live_runs: 0, problems, age_warnings }
+        Self { runs: 0, traces: Vec::new(), live_runs: 0, problems, store_error: None, age_warnings }
     }
 
     /// Returns the age warnings that apply to at least one run.
@@ -108,9 +110,9 @@ impl BackfillSummary {
     }
 }
 
-/// Exports the runs in a folder. It scans the folder's entries, each of which is a run or a suite run.
+/// Exports the selected runs. It scans their store's entries, each of which is a run or a suite run.
 pub struct Backfill {
-    location: Location,
+    selection: RunSelection,
     since: Option<Timestamp>,
     secrets: Redactor,
     /// The entries whose state is [`ExportState::PartlyExcluded`]. Later scans do not open them again.
@@ -128,14 +130,14 @@ enum ExportState {
 }
 
 /// Returns a key that changes whenever the entry's files change.
-fn entry_key(entry: &Entry) -> CheckpointKey {
+fn entry_key(entry: &ListedEntry) -> CheckpointKey {
     derive_key(entry.path.as_bytes(), entry.stamp)
 }
 
 impl Backfill {
-    /// Selects the runs at or under `location` that ended after `since`. `secrets` are redacted from them.
-    pub fn new(location: Location, since: Option<Timestamp>, secrets: Redactor) -> Self {
-        Self { location, since, secrets, partly_excluded: HashSet::new() }
+    /// Selects the runs of `selection` that ended after `since`. `secrets` are redacted from them.
+    pub fn new(selection: RunSelection, since: Option<Timestamp>, secrets: Redactor) -> Self {
+        Self { selection, since, secrets, partly_excluded: HashSet::new() }
     }
 
     /// Scans the folder once, and queues what is new. `progress` gets the number of runs read and the total.
@@ -176,15 +178,20 @@ impl Backfill {
         for pipeline in pipelines {
             pipeline.checkpoints.refresh();
         }
-        let discovery = self.location.entries();
+        let listing = match self.selection.entries() {
+            Ok(listing) => listing,
+            Err(error) => {
+                return BackfillSummary { store_error: Some(error), ..BackfillSummary::new(Vec::new()) };
+            }
+        };
         let scan = Scan {
             backfill: self,
             pipelines,
             stop,
-            summary: Mutex::new(BackfillSummary::new(discovery.problems)),
+            summary: Mutex::new(BackfillSummary::new(listing.problems)),
         };
-        let entries: Vec<_> = discovery.entries.iter().filter(|entry| scan.should_open(entry)).collect();
-        let total = entries.iter().map(|entry| entry.run_count()).sum();
+        let entries: Vec<_> = listing.entries.iter().filter(|entry| scan.should_open(entry)).collect();
+        let total = entries.iter().map(|entry| entry.run_count).sum();
         let runs_read = Mutex::new(0);
 
         // `par_bridge` hands out the entries in order, so the oldest go first, as log stores require.
@@ -192,18 +199,23 @@ impl Backfill {
             // The check is repeated, because a pipeline may have closed since the entry was listed.
             let state = if scan.should_open(entry) { scan.offer_entry(entry) } else { ExportState::Pending };
             let mut runs_read = runs_read.lock().unwrap_or_else(PoisonError::into_inner);
-            *runs_read += entry.run_count();
+            *runs_read += entry.run_count;
             progress(*runs_read, total);
             state == ExportState::PartlyExcluded
         });
-        let partly_excluded: Vec<_> = partly_excluded.map(entry_key).collect();
+        let read_all = || partly_excluded.map(entry_key).collect();
+        // A first scan can wait on the network for minutes, so it must not occupy the threads that pages use.
+        let partly_excluded: Vec<_> = match rayon::ThreadPoolBuilder::new().build() {
+            Ok(threads) => threads.install(read_all),
+            Err(_) => read_all(),
+        };
         let summary = scan.summary.into_inner().unwrap_or_else(PoisonError::into_inner);
         self.partly_excluded.extend(partly_excluded);
         summary
     }
 
     /// Returns true if the entry's modification time shows that all of its runs ended before `since`.
-    fn is_too_old(&self, entry: &Entry) -> bool {
+    fn is_too_old(&self, entry: &ListedEntry) -> bool {
         let Some((modified, since)) = entry.modified.zip(self.since) else { return false };
         // The margin is a day, because unpacking an archive can shift a file's time by some time zones.
         since.checked_sub_signed(TimeDelta::days(1)).is_some_and(|limit| Timestamp::from(modified) < limit)
@@ -223,9 +235,10 @@ impl Scan<'_> {
         self.summary.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn should_open(&self, entry: &Entry) -> bool {
+    fn should_open(&self, entry: &ListedEntry) -> bool {
         let key = entry_key(entry);
         if self.stop.is_cancelled()
+            || self.summary().store_error.is_some()
             || self.backfill.is_too_old(entry)
             || self.backfill.partly_excluded.contains(&key)
         {
@@ -237,16 +250,27 @@ impl Scan<'_> {
     }
 
     /// Offers each selected run of the entry, and returns the entry's greatest state over all signals.
-    fn offer_entry(&self, entry: &Entry) -> ExportState {
-        let Backfill { location, secrets, .. } = self.backfill;
-        let is_fully_selected = entry.path.is_at_or_under(&location.path);
+    fn offer_entry(&self, entry: &ListedEntry) -> ExportState {
+        let Backfill { selection, secrets, .. } = self.backfill;
+        let is_fully_selected = entry.path.is_at_or_under(&selection.path);
         let initial = if is_fully_selected { ExportState::Complete } else { ExportState::PartlyExcluded };
         let mut states = vec![initial; self.pipelines.len()];
-        location.open_runs(entry, secrets, |path, opened| {
+        let fetched = selection.open_runs(entry, MediaChoice::None, secrets, |path, _, opened| {
             for (state, run_state) in states.iter_mut().zip(self.offer_run(path, &opened)) {
                 *state = run_state.max(*state);
             }
         });
+        match fetched {
+            Ok(None) => {}
+            Ok(Some(problem)) => {
+                self.summary().problems.push(problem);
+                return ExportState::Pending;
+            }
+            Err(error) => {
+                self.summary().store_error = Some(error);
+                return ExportState::Pending;
+            }
+        }
         for (pipeline, state) in self.pipelines.iter().zip(&states) {
             if *state == ExportState::Complete {
                 pipeline.complete_entry(entry_key(entry));

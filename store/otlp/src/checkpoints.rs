@@ -40,6 +40,16 @@ impl CheckpointOptions {
         Self { folders, resends_all }
     }
 
+    /// Returns the options for a backfill of the team store at `address`.
+    ///
+    /// A reader may have no right to write to the store, so each store gets a folder of its own in `parent`.
+    pub fn for_team_store(address: &str, parent: &Path, resends_all: bool) -> Self {
+        // A shared folder has the same checkpoints however its path is written.
+        let canonical = fs::canonicalize(address).unwrap_or_else(|_| address.into());
+        let key = derive_key(canonical.as_os_str().as_encoded_bytes(), 0);
+        Self { folders: vec![parent.join(format!("store-{}", hex::encode(&key[..8])))], resends_all }
+    }
+
     /// Returns the options for runs that are being recorded in `root`, or that are not recorded at all.
     pub(crate) fn for_live_runs(root: Option<&Path>) -> Self {
         Self { folders: Vec::from_iter(root.map(|root| root.join(EXPORTED_FOLDER))), resends_all: false }

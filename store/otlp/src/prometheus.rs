@@ -1,4 +1,4 @@
-//! Writes the metrics of a folder in the Prometheus text format.
+//! Writes the metrics of a folder or a team store in the Prometheus text format.
 //!
 //! The names are those that Prometheus gives to the same metrics when it receives them over OTLP.
 
@@ -6,7 +6,7 @@ use std::fmt::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use events::Redactor;
-use runs::Location;
+use runs::{RunSelection, TeamStoreError};
 use tokio_util::sync::CancellationToken;
 
 use crate::backfill::Backfill;
@@ -17,9 +17,9 @@ use crate::metrics::{Metrics, Series};
 use crate::pipeline::{SignalPipeline, Sink};
 use crate::run_slice::RunSlice;
 
-/// The metrics of a folder of runs, for Prometheus to scrape.
+/// The metrics of a folder of runs or a team store, for Prometheus to scrape.
 ///
-/// Each run is counted once. A deleted run stays counted, because a counter must not decrease.
+/// Each run is read and counted once. A deleted run stays counted, because a counter must not decrease.
 pub struct FolderMetrics {
     backfill: Backfill,
     pipeline: SignalPipeline,
@@ -28,20 +28,24 @@ pub struct FolderMetrics {
 
 impl FolderMetrics {
     /// Creates empty totals. No run is read before the first scrape.
-    pub fn new(location: Location) -> Self {
+    pub fn new(selection: RunSelection) -> Self {
         let metrics = Arc::new(Mutex::new(Metrics::default()));
         let pipeline = SignalPipeline {
             checkpoints: Arc::default(),
             has_free_text: false,
             sink: Box::new(metrics.clone()),
         };
-        Self { backfill: Backfill::new(location, None, Redactor::default()), pipeline, metrics }
+        Self { backfill: Backfill::new(selection, None, Redactor::default()), pipeline, metrics }
     }
 
     /// Reads the new runs, and returns the totals as text. This function blocks while it reads.
-    pub fn scrape(&mut self) -> String {
-        self.backfill.scan(std::slice::from_ref(&self.pipeline), &|_, _| {}, &CancellationToken::new());
-        render(&self.metrics.lock().unwrap_or_else(PoisonError::into_inner))
+    pub fn scrape(&mut self) -> Result<String, TeamStoreError> {
+        let summary =
+            self.backfill.scan(std::slice::from_ref(&self.pipeline), &|_, _| {}, &CancellationToken::new());
+        match summary.store_error {
+            Some(error) => Err(error),
+            None => Ok(render(&self.metrics.lock().unwrap_or_else(PoisonError::into_inner))),
+        }
     }
 }
 
@@ -113,11 +117,11 @@ mod tests {
     fn a_run_is_counted_once_and_stays_counted() {
         let root = tempfile::tempdir().unwrap();
         crate::test_data::write_run(root.path());
-        let mut metrics = FolderMetrics::new(Location::of(root.path()).unwrap());
-        let text = metrics.scrape();
+        let mut metrics = FolderMetrics::new(runs::Location::of(root.path()).unwrap().into());
+        let text = metrics.scrape().unwrap();
         insta::assert_snapshot!("scrape", text);
-        assert_eq!(metrics.scrape(), text);
+        assert_eq!(metrics.scrape().unwrap(), text);
         std::fs::remove_dir_all(root.path().join("run1")).unwrap();
-        assert_eq!(metrics.scrape(), text);
+        assert_eq!(metrics.scrape().unwrap(), text);
     }
 }

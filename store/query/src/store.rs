@@ -2,16 +2,15 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::prelude::SessionContext;
 use events::{Problem, Redactor};
 use index::{
     Archive, ArchiveSnapshot, IndexError, IndexUpdate, LocalIndex, LocalSnapshot, Progress, RUNS, SUITE_RUNS,
-    UpdateMode,
+    StoreLocation, UpdateMode,
 };
-use runs::Location;
+use runs::{Location, LocationKind, RunId, RunStore};
 
 use crate::single_flight::SingleFlight;
 use crate::sql::{ResultCache, TableCache, parse};
@@ -20,8 +19,9 @@ use crate::{QueryError, QueryLimits, ResultSink};
 /// The runs that SQL can see, in a local folder or in an archive.
 pub struct Store {
     index: LocalIndex,
-    /// If this is set, the rows come from the archive, and `index` only gives the root.
+    /// If this is set, the rows come from the archive, and `index` only gives the scope.
     archive: Option<Arc<dyn Archive>>,
+    run_store: Arc<dyn RunStore>,
     #[cfg(feature = "cluster")]
     cluster: Option<String>,
     secrets: Arc<Redactor>,
@@ -33,7 +33,8 @@ pub struct Store {
 /// The runs of a [`Store`] at one moment. Cloning it copies no rows.
 #[derive(Clone)]
 pub struct Snapshot {
-    pub(crate) root: PathBuf,
+    /// The store from which a view reads the logs of runs.
+    pub(crate) run_store: Arc<dyn RunStore>,
     /// The part of the root that queries see. It is empty for the whole root.
     pub(crate) scope: String,
     pub(crate) segments: Segments,
@@ -55,7 +56,7 @@ pub struct Snapshot {
 #[derive(Clone)]
 pub(crate) enum Segments {
     Local(LocalSnapshot),
-    Archived { archive: Arc<dyn Archive>, contents: Arc<ArchiveSnapshot> },
+    Archived { contents: Arc<ArchiveSnapshot> },
 }
 
 /// Says how an attempt at a query gets its snapshot.
@@ -74,21 +75,35 @@ const EARLY_ATTEMPTS: [Attempt; 3] = [Attempt::InPlace, Attempt::InPlace, Attemp
 
 impl Store {
     /// Returns a store of the whole root that contains `location`, so that a run's history is visible too.
-    pub fn of_root(location: Location, progress: Progress) -> Self {
-        let scope = location.confined_to.clone();
-        Self::new(LocalIndex::new(location, scope, progress))
+    pub fn of_root(location: impl Into<StoreLocation>, progress: Progress) -> Self {
+        let location = location.into();
+        let scope = location.surroundings().path;
+        Self::new(location, scope, progress)
     }
 
     /// Returns a store of only the runs at or under `location`.
-    pub fn of_target(location: Location, progress: Progress) -> Self {
-        let scope = location.path.clone();
-        Self::new(LocalIndex::new(location, scope, progress))
+    pub fn of_target(location: impl Into<StoreLocation>, progress: Progress) -> Self {
+        let location = location.into();
+        let scope = location.selection().path;
+        Self::new(location, scope, progress)
     }
 
-    fn new(index: LocalIndex) -> Self {
+    fn new(location: StoreLocation, scope: RunId, progress: Progress) -> Self {
+        let run_store = location.selection().store;
+        let (folder, archive): (_, Option<Arc<dyn Archive>>) = match location {
+            StoreLocation::Folder(folder) => (folder, None),
+            StoreLocation::Team { reader, path, .. } => {
+                let root = reader.temporary_folder().to_owned();
+                (
+                    Location { root, target: LocationKind::Root, path, confined_to: RunId::default() },
+                    Some(reader),
+                )
+            }
+        };
         Self {
-            index,
-            archive: None,
+            index: LocalIndex::new(folder, scope, progress),
+            archive,
+            run_store,
             #[cfg(feature = "cluster")]
             cluster: None,
             secrets: Arc::default(),
@@ -101,11 +116,6 @@ impl Store {
     /// Redacts `secrets` from the rows that this store writes, and from all rows that it reads, whoever wrote them.
     pub fn with_secrets(self, secrets: Redactor) -> Self {
         Self { secrets: secrets.into(), ..self }
-    }
-
-    /// Takes the rows from `archive`, if there is one. The root is then only the folder that it fetches runs into.
-    pub fn with_archive(self, archive: Option<Arc<dyn Archive>>) -> Self {
-        Self { archive, ..self }
     }
 
     /// Runs the queries of an archive on a cluster. `scheduler` is an address such as `df://host:50050`.
@@ -206,12 +216,7 @@ impl Store {
             Some(archive) => {
                 let cached_tables: Vec<_> = self.table_caches.keys().copied().collect();
                 let contents = archive.snapshot(&cached_tables)?;
-                (
-                    contents.stamp,
-                    contents.run_count,
-                    Vec::new(),
-                    Segments::Archived { archive: archive.clone(), contents },
-                )
+                (contents.stamp, contents.run_count, Vec::new(), Segments::Archived { contents })
             }
             None => {
                 let mut local = self.index.update(mode, &self.secrets)?.snapshot;
@@ -219,7 +224,7 @@ impl Store {
             }
         };
         Ok(Snapshot {
-            root: self.index.root().to_owned(),
+            run_store: self.run_store.clone(),
             scope: self.index.scope().to_owned(),
             segments,
             table_caches: self.table_caches.clone(),

@@ -1,9 +1,12 @@
 //! Turns an id into the name of a folder.
 
+use events::RunFiles;
 use sha2::{Digest, Sha256};
 
 const MAX_LENGTH: usize = 64;
-/// File systems allow 255 bytes in a name, which 64 characters of four bytes each would exceed.
+/// File systems allow this many bytes in a name.
+const MAX_BYTES_ALLOWED: usize = 255;
+/// A name is also limited in bytes, because 64 characters of four bytes each would not be allowed.
 const MAX_BYTES: usize = 200;
 /// A shortened name ends with `_` and eight hex digits of the id's hash.
 const HASH_SUFFIX_LENGTH: usize = 9;
@@ -29,6 +32,17 @@ pub fn folder_name(id: &str) -> String {
         name.push('_');
     }
     name
+}
+
+/// Returns `name` itself if a folder on this computer can have it, and otherwise its [`folder_name`].
+///
+/// A name in a team store may be too long, because `push` adds an id to some names.
+pub fn fitting_name(name: &str) -> String {
+    if name.len() <= MAX_BYTES_ALLOWED && RunFiles::is_plain_name(name) {
+        name.to_owned()
+    } else {
+        folder_name(name)
+    }
 }
 
 #[cfg(test)]

@@ -52,6 +52,8 @@ pub const FAULT_LOG_FILE: &str = "faultlog.txt";
 pub const DEVICE_LOGS: [&str; 2] = [HILOG_FILE, FAULT_LOG_FILE];
 /// This file of a run or suite run is its standalone HTML report.
 pub const HTML_REPORT_FILE: &str = "report.html";
+/// In a reader's copy of a replay from a team store, this file has the notes on the replay's recording.
+pub const RECORDING_NOTES_FILE: &str = ".recording-feedback.jsonl";
 /// A Hypium project is written to this folder of a run or suite run by default.
 pub const HYPIUM_PROJECT_FOLDER: &str = "hypium_project";
 

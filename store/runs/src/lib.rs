@@ -2,6 +2,8 @@
 //!
 //! - A [`Location`] says what a path that a user gave is, and which *root* it belongs to. A [`RunId`] is a path
 //!   from that root, and [`layout`] has the names of the files and folders below it.
+//! - A [`RunStore`] gives readers the runs of a [`LocalFolder`] or of a team store, by their ids. A
+//!   [`RunSelection`] is the part of one that a user named.
 //! - [`discover`] lists the runs and suite runs under a root, each as an [`Entry`].
 //! - [`open_redacted_run`] returns an [`OpenedRun`], and [`SuiteRunFolder`] opens a suite run and its cases.
 //! - [`OpenedRun::review`] and [`OpenedRun::add_note`] read and write what people have said about a run.
@@ -29,6 +31,7 @@ mod open;
 pub mod retention;
 mod review;
 mod run_id;
+mod run_store;
 mod stamp;
 mod start_time;
 mod suite_run;
@@ -38,18 +41,22 @@ mod withdrawal;
 
 pub use discover::{Discovery, discover, is_run, is_suite_run, suite_run_of};
 pub use entry::{Entry, EntryKind};
-pub use folder_name::folder_name;
-pub use location::{LocateError, Location, LocationKind};
+pub use folder_name::{fitting_name, folder_name};
+pub use location::{LocateError, Location, LocationKind, target_of};
 pub use migrations::Format;
 pub use open::{
     OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacting_own_passwords, open_unredacted_run,
 };
 pub use review::{InvalidNote, NoteError, Review};
 pub use run_id::RunId;
+pub use run_store::{
+    EntryListing, FetchedPath, ListedEntry, ListedSuiteRun, LocalFolder, MediaChoice, OpenError, Optional,
+    RunSelection, RunStore, SuiteRunOutline, TeamStoreError,
+};
 pub use stamp::stamp_of_run;
 pub use start_time::{started_at, time_to_order_by};
 pub use suite_run::SuiteRunFolder;
-pub use withdrawal::RecordingNotes;
+pub use withdrawal::{RecordingNotes, possible_recordings};
 
 /// The search for a case's baseline covers this many suite runs in each direction. A pass that is further away
 /// shows too different an app.

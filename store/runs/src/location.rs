@@ -3,13 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use events::Redactor;
-
 use crate::layout::{CASES_FOLDER, INDEX_FOLDER, INDEX_MANIFEST_FILE};
-use crate::{
-    Discovery, Entry, EntryKind, OpenedRun, RunId, SuiteRunFolder, discover, is_run, is_suite_run,
-    open_redacted_run, suite_run_of,
-};
+use crate::{Discovery, RunId, discover, is_run, is_suite_run, suite_run_of};
 
 /// A folder is classified by this many of its children, which keeps the first page of a huge folder quick.
 const MAX_SAMPLED_CHILDREN: usize = 32;
@@ -68,8 +63,11 @@ pub struct Location {
 impl Location {
     /// Locates `path`, which may also be a file of a run or suite run, such as its `trace.jsonl`.
     pub fn of(path: &Path) -> Result<Self, LocateError> {
-        let dir = resolve_target(path)?;
-        let target = classify(&dir);
+        let canonical = dunce::canonicalize(path).map_err(|source| match source.kind() {
+            io::ErrorKind::NotFound => LocateError::Missing(path.to_owned()),
+            _ => LocateError::Io { path: path.to_owned(), source },
+        })?;
+        let (dir, target) = target_of(canonical).ok_or_else(|| LocateError::NotAFolder(path.to_owned()))?;
         let as_own_root =
             || Self { root: dir.clone(), target, path: RunId::default(), confined_to: RunId::default() };
         if target == LocationKind::Root {
@@ -100,54 +98,34 @@ impl Location {
     ///
     /// They are sorted by the time in their names, which need not be the order in which they began.
     pub fn entries(&self) -> Discovery {
-        let below = match suite_run_of(&self.target_path()) {
-            Some(_) => self.path.suite_run().unwrap_or_default(),
-            None => self.path.clone(),
-        };
-        let mut found = discover(&self.root, &below);
-        found.entries.sort_by(|left, right| left.path.time_in_name().cmp(&right.path.time_in_name()));
-        found
-    }
-
-    /// Opens each run of `entry` that is in the target, and passes it to `visit` with its id.
-    ///
-    /// The runs are redacted as by [`open_redacted_run`].
-    pub fn open_runs(&self, entry: &Entry, secrets: &Redactor, mut visit: impl FnMut(&RunId, OpenedRun)) {
-        let mut visit_if_in_target = |id: &RunId, opened: OpenedRun| {
-            if id.is_at_or_under(&self.path) {
-                visit(id, opened);
-            }
-        };
-        let dir = self.root.join(&entry.path);
-        match &entry.kind {
-            EntryKind::Run => visit_if_in_target(&entry.path, open_redacted_run(&dir, secrets)),
-            EntryKind::SuiteRun(names) => {
-                let folder = SuiteRunFolder::open(&dir, secrets);
-                folder.open_cases(names, |name, opened| {
-                    visit_if_in_target(&entry.path.case_path(name), opened)
-                });
-            }
-        }
+        entries_at(&self.root, &self.path)
     }
 }
 
-/// Returns the canonical path of the target. A file of a run or suite run, or `cases/`, stands for its
-/// parent.
-fn resolve_target(path: &Path) -> Result<PathBuf, LocateError> {
-    let mut dir = dunce::canonicalize(path).map_err(|source| match source.kind() {
-        io::ErrorKind::NotFound => LocateError::Missing(path.to_owned()),
-        _ => LocateError::Io { path: path.to_owned(), source },
-    })?;
-    if !dir.is_dir() && !is_run(&dir) {
-        dir.pop();
-        if !is_run(&dir) && !is_suite_run(&dir) {
-            return Err(LocateError::NotAFolder(path.to_owned()));
+pub(crate) fn entries_at(root: &Path, path: &RunId) -> Discovery {
+    let below = match suite_run_of(&root.join(path)) {
+        Some(_) => path.suite_run().unwrap_or_default(),
+        None => path.clone(),
+    };
+    let mut found = discover(root, &below);
+    found.entries.sort_by(|left, right| left.path.time_in_name().cmp(&right.path.time_in_name()));
+    found
+}
+
+/// Returns what the existing `path` stands for, and its kind. A file of a run or suite run, or `cases/`, stands
+/// for its parent. Any other file that is not a run gives `None`.
+pub fn target_of(mut path: PathBuf) -> Option<(PathBuf, LocationKind)> {
+    if !path.is_dir() && !is_run(&path) {
+        path.pop();
+        if !is_run(&path) && !is_suite_run(&path) {
+            return None;
         }
     }
-    if dir.ends_with(CASES_FOLDER) && dir.parent().is_some_and(is_suite_run) {
-        dir.pop();
+    if path.ends_with(CASES_FOLDER) && path.parent().is_some_and(is_suite_run) {
+        path.pop();
     }
-    Ok(dir)
+    let kind = classify(&path);
+    Some((path, kind))
 }
 
 fn id_within(root: &Path, path: &Path) -> Result<RunId, LocateError> {

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use chrono::{SubsecRound, Utc};
 use events::{Blame, Body, Event, LogWriter, NoteAdded, Status, WriteError};
 
-use crate::{OpenedRun, notes_path};
+use crate::{OpenError, OpenedRun, notes_path};
 
 const MAX_NOTE_LENGTH: usize = 10_000;
 const MAX_AUTHOR_LENGTH: usize = 100;
@@ -18,6 +19,9 @@ pub enum NoteError {
     /// The log of notes could not be written.
     #[error(transparent)]
     Write(#[from] WriteError),
+    /// The run is gone, or its team store did not take the note.
+    #[error(transparent)]
+    Open(#[from] OpenError),
 }
 
 /// The mistake in a note that was refused.
@@ -86,12 +90,21 @@ impl OpenedRun {
     }
 
     /// Redacts `note` and appends it to the notes of this run, which is at `path`. Returns the stored event.
-    pub fn add_note(&self, path: &Path, step: Option<u32>, mut note: NoteAdded) -> Result<Event, NoteError> {
+    pub fn add_note(&self, path: &Path, step: Option<u32>, note: NoteAdded) -> Result<Event, NoteError> {
+        let event = self.note_event(step, note)?;
+        let mut writer = LogWriter::open(&notes_path(path), self.redactor.clone())?;
+        Ok(writer.append(step, event.body)?)
+    }
+
+    /// Checks a note on this run, and returns it as a redacted event that has not been stored yet.
+    pub fn note_event(&self, step: Option<u32>, mut note: NoteAdded) -> Result<Event, InvalidNote> {
         note.text = note.text.trim().to_owned();
         note.author = note.author.map(|author| author.trim().to_owned()).filter(|author| !author.is_empty());
         self.validate_note(step, &note)?;
-        let mut writer = LogWriter::open(&notes_path(path), self.redactor.clone())?;
-        Ok(writer.append(step, Body::NoteAdded(note))?)
+        let ts = Utc::now().trunc_subsecs(6);
+        let mut event = Event { seq: 0, ts, step, body: Body::NoteAdded(note), extra: None };
+        self.redactor.redact_event(&mut event);
+        Ok(event)
     }
 
     fn validate_note(&self, step: Option<u32>, note: &NoteAdded) -> Result<(), InvalidNote> {

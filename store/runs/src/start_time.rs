@@ -59,6 +59,10 @@ fn first_time(log: &Path) -> Option<Timestamp> {
         v: u64,
         ts: Timestamp,
     }
+    serde_json::from_slice::<Line>(&read_first_line(log)?).ok().filter(|line| line.v > 1).map(|line| line.ts)
+}
+
+pub(crate) fn read_first_line(log: &Path) -> Option<Vec<u8>> {
     // Opening a named pipe would block.
     if !log.is_file() {
         return None;
@@ -66,5 +70,5 @@ fn first_time(log: &Path) -> Option<Timestamp> {
     let mut line = Vec::new();
     let file = File::open(log).ok()?;
     BufReader::new(file.take(MAX_FIRST_LINE_BYTES)).read_until(b'\n', &mut line).ok()?;
-    serde_json::from_slice::<Line>(&line).ok().filter(|line| line.v > 1).map(|line| line.ts)
+    Some(line)
 }

@@ -1,13 +1,14 @@
 //! A replay's pass is based on its recording, so a review that overrules the recording withdraws that pass.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use events::{Run, RunFiles, Status};
+use events::{Body, Run, RunFiles, Status, read_log};
 
-use crate::layout::FEEDBACK_LOG;
+use crate::layout::{FEEDBACK_LOG, RECORDING_NOTES_FILE, TRACE_LOG};
 use crate::open::read_notes;
 use crate::review::newest_first;
-use crate::{is_run, suite_run_of};
+use crate::start_time::read_first_line;
+use crate::{RunId, is_run, suite_run_of};
 
 /// A case is this many folders below its suite's folder.
 const CASE_DEPTH: usize = 3;
@@ -31,15 +32,16 @@ impl RecordingNotes {
         if replay.status() != Status::Passed || !RunFiles::is_plain_name(run_id) {
             return None;
         }
-        let (levels_up, path, recording) = find_recording(dir, run_id)?;
-        let size = recording.join(FEEDBACK_LOG).metadata().map_or(0, |metadata| metadata.len());
+        let (levels_up, path) = find_notes(dir, run_id)?;
+        let file = dir.ancestors().nth(levels_up)?.join(&path);
+        let size = file.metadata().map_or(0, |metadata| metadata.len());
         let is_overruled = size > 0 && {
-            let notes = read_notes(&RunFiles::new(&recording), FEEDBACK_LOG).events;
+            let notes = read_notes(&RunFiles::new(file.parent()?), file.file_name()?.to_str()?).events;
             newest_first(&notes)
                 .find_map(|note| note.verdict)
                 .is_some_and(|verdict| verdict != Status::Passed)
         };
-        Some(Self { levels_up, path: format!("{path}/{FEEDBACK_LOG}"), size, is_overruled })
+        Some(Self { levels_up, path, size, is_overruled })
     }
 
     /// Returns the path of the notes' file from the root, given the replay's. It may lead above the root.
@@ -53,17 +55,42 @@ impl RecordingNotes {
     }
 }
 
-/// Returns the way from the replay in `dir` to its recording, as levels up and a path down, and where that
-/// leads.
-fn find_recording<'a>(dir: &Path, run_id: &'a str) -> Option<(usize, &'a str, PathBuf)> {
-    let look = |levels_up: usize, path: &'a str| {
-        let recording = dir.ancestors().nth(levels_up)?.join(path);
-        is_run(&recording).then_some((levels_up, path, recording))
+/// Returns the ids that the recording of the run in `dir` may have, the likeliest first, given the run's own `id`.
+///
+/// The list is empty unless the run is a replay. Only the first line of its log is read.
+pub fn possible_recordings(dir: &Path, id: &RunId) -> Vec<RunId> {
+    let Some(run_id) = read_recording_id(dir) else { return Vec::new() };
+    let names: Vec<_> = id.split('/').collect();
+    let follow = |(levels_up, path): (usize, &str)| {
+        Some(RunId::from(names[..names.len().checked_sub(levels_up)?].join("/")).join(path))
     };
+    ways_to_recording(dir, &run_id).into_iter().filter_map(follow).collect()
+}
+
+fn read_recording_id(dir: &Path) -> Option<String> {
+    let first = read_log(TRACE_LOG, &read_first_line(&dir.join(TRACE_LOG))?).ok()?.events.pop()?;
+    let Body::RunStarted(started) = first.body else { return None };
+    started.replay_of?.run_id
+}
+
+/// Returns the way from the replay in `dir` to the notes on its recording, as levels up and a path down.
+fn find_notes(dir: &Path, run_id: &str) -> Option<(usize, String)> {
+    if dir.join(RECORDING_NOTES_FILE).is_file() {
+        return Some((0, RECORDING_NOTES_FILE.to_owned()));
+    }
+    let leads_to_a_run = |(levels_up, path): &(usize, &str)| {
+        dir.ancestors().nth(*levels_up).is_some_and(|above| is_run(&above.join(path)))
+    };
+    let (levels_up, path) = ways_to_recording(dir, run_id).into_iter().find(leads_to_a_run)?;
+    Some((levels_up, format!("{path}/{FEEDBACK_LOG}")))
+}
+
+/// Returns each way that may lead from the replay in `dir` to its recording, as levels up and a path down.
+fn ways_to_recording<'a>(dir: &Path, run_id: &'a str) -> Vec<(usize, &'a str)> {
     if suite_run_of(dir).is_none() {
-        return look(1, run_id);
+        return vec![(1, run_id)];
     }
     // The suite's folder may have been renamed or moved with both runs in it, so it is searched first.
     let within_suite = run_id.rmatch_indices('/').nth(CASE_DEPTH - 1).map(|(slash, _)| &run_id[slash + 1..]);
-    within_suite.and_then(|path| look(CASE_DEPTH, path)).or_else(|| look(CASE_DEPTH + 1, run_id))
+    within_suite.map(|path| (CASE_DEPTH, path)).into_iter().chain([(CASE_DEPTH + 1, run_id)]).collect()
 }

@@ -3,7 +3,6 @@
 mod filter;
 mod lists;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use askama::Template;
@@ -35,10 +34,7 @@ struct NewestRun {
 impl NewestRun {
     /// Returns `None` if the run has been deleted, or if the team store has only its rows.
     fn open(folder: &RunsFolder, path: &str) -> Result<Option<Self>, TeamStoreError> {
-        if !folder.team_store.has_logs(path)? {
-            return Ok(None);
-        }
-        let Some(opened) = folder.open_run(path).optional()? else { return Ok(None) };
+        let Some(opened) = folder.open_run(path).if_logs_exist()? else { return Ok(None) };
         let steps = &opened.run.steps;
         let last_steps = &steps[steps.len().saturating_sub(MAX_THUMBNAILS)..];
         let thumbnails = Thumbnail::of_steps(folder, path, &opened.run, last_steps);
@@ -86,7 +82,7 @@ pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> R
     let condition = filter.sql_with_values();
     Ok(render(&HomePage {
         page: &page,
-        folder_name: display_name(&folder),
+        folder_name: folder.location.surroundings().address(),
         is_local: folder.is_local(),
         version: live::root_version(lists.snapshot.stamp),
         run_count: lists.snapshot.run_count,
@@ -98,13 +94,4 @@ pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> R
         suite_ids: lists.suite_ids,
         is_filtered: !filter.is_empty(),
     }))
-}
-
-/// Returns the URL of the team store, or the path of the local folder.
-fn display_name(folder: &RunsFolder) -> String {
-    folder.team_store.name().unwrap_or_else(|| {
-        let served = folder.location.root.join(&folder.location.confined_to);
-        // Collecting the components removes a trailing slash.
-        served.components().collect::<PathBuf>().display().to_string()
-    })
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use events::{Redactor, Status};
-use runs::Location;
+use index::StoreLocation;
 use runs::layout::{CASES_FOLDER, HTML_REPORT_FILE};
 use standalone::{LinkResolver, StandaloneWriter};
 
@@ -18,7 +18,7 @@ use crate::{ReplayCheckSource, ViewerSettings, run_page, suite_page, urls};
 
 /// Writes the HTML report of one run or suite run.
 pub struct HtmlReport {
-    location: Location,
+    location: StoreLocation,
     language: Language,
     settings: ViewerSettings,
     /// The folder names of the cases whose pages have been written.
@@ -30,13 +30,13 @@ pub struct HtmlReport {
 impl HtmlReport {
     /// Prepares a report in Chinese or English. It redacts `secrets`, and the passwords that the runs typed.
     pub fn new(
-        location: Location,
+        location: impl Into<StoreLocation>,
         is_chinese: bool,
         secrets: Redactor,
         replay_checks: ReplayCheckSource,
     ) -> Self {
         Self {
-            location,
+            location: location.into(),
             language: if is_chinese { Language::Chinese } else { Language::English },
             settings: ViewerSettings { secrets, ..ViewerSettings::new(replay_checks) },
             written_cases: HashSet::new(),
@@ -46,7 +46,7 @@ impl HtmlReport {
 
     /// Writes the run's page to `file`. This fails with `NotFound` if the location is not a run.
     pub fn write_run(&self, file: &Path) -> io::Result<()> {
-        self.write_run_page(&self.open_folder(), &self.location.path, &|_| None, file)
+        self.write_run_page(&self.open_folder(), &self.location.selection().path, &|_| None, file)
     }
 
     /// Writes the suite run's page into `dir`, and a page for each finished case under `dir/cases/`.
@@ -55,7 +55,8 @@ impl HtmlReport {
     /// unless a new password has been found that it might contain.
     pub fn write_suite_run(&mut self, dir: &Path) -> io::Result<()> {
         let folder = self.open_folder();
-        let path = self.location.path.as_str();
+        let selection = self.location.selection();
+        let path = selection.path.as_str();
         let opened = folder.open_suite_run(path)?;
         let url = urls::suite_run(path);
         if self.written_redactor.lacks_secrets_of(&opened.redactor) {
@@ -105,6 +106,8 @@ impl HtmlReport {
         file: &Path,
     ) -> io::Result<()> {
         let opened = folder.open_run(path)?;
+        // Fetching the screenshots together is much faster than fetching each when it is embedded.
+        let _with_screenshots = folder.run_store.fetch(path, runs::MediaChoice::Screenshots)?;
         let url = urls::run(path);
         let page = Page::for_saved_report(self.language, &url);
         let (html, fragments) = run_page::render_with_fragments(folder, path, &opened, &page)?;

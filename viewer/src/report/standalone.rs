@@ -14,7 +14,7 @@ use regex::{Captures, Regex};
 use crate::files::{FileContent, load_file};
 use crate::format;
 use crate::run_page::Fragment;
-use crate::runs_folder::RunsFolder;
+use crate::runs_folder::{OpenError, RunsFolder};
 
 /// Once this many bytes are embedded in one page, its earlier screenshots are left out.
 const MAX_EMBEDDED_BYTES: usize = 200 << 20;
@@ -110,7 +110,10 @@ impl<'a> StandaloneWriter<'a> {
                 Ok(FileContent::RedactedText(text)) => {
                     ("text/plain;charset=utf-8".to_owned(), format::tail(&text, MAX_TEXT_BYTES).into())
                 }
-                Ok(FileContent::Media(_) | FileContent::Withheld(_)) | Err(_) => continue,
+                Ok(FileContent::Media(_) | FileContent::Withheld(_)) | Err(OpenError::NotFound(_)) => {
+                    continue;
+                }
+                Err(error @ OpenError::TeamStore(_)) => return Err(error.into()),
             };
             embedded_bytes += bytes.len();
             let encoded = BASE64_STANDARD.encode(bytes);

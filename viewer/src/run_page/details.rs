@@ -15,7 +15,7 @@ const MAX_CONSOLE_BYTES: usize = 512 << 10;
 
 /// Returns true if the run or suite run at the path `owner` has a file called `name`.
 pub(crate) fn has_file(folder: &RunsFolder, owner: &str, name: &str) -> bool {
-    RunFiles::new(&folder.location.root.join(owner)).locate(name).is_ok()
+    folder.resolve(owner).is_ok_and(|dir| RunFiles::new(&dir).has(name))
 }
 
 /// The video of the phone's screen.
@@ -106,14 +106,16 @@ impl DetailsTab {
     }
 }
 
-/// Lists the files in one subfolder of a run, sorted and without lock files.
+/// Lists the files in one subfolder of a run, sorted and without hidden files and lock files.
 fn list_files(folder: &RunsFolder, path: &str, subfolder: &str) -> Vec<String> {
-    let Ok(entries) = folder.location.root.join(path).join(subfolder).read_dir() else { return Vec::new() };
+    let Ok(dir) = folder.resolve(path) else { return Vec::new() };
+    let Ok(entries) = dir.join(subfolder).read_dir() else { return Vec::new() };
     let mut names: Vec<_> = entries
         .flatten()
         .filter_map(|entry| Some(format!("{subfolder}{}", entry.file_name().to_str()?)))
         .collect();
-    names.retain(|name| !name.ends_with(".lock") && has_file(folder, path, name));
+    let files = RunFiles::new(&dir);
+    names.retain(|name| !name.starts_with('.') && !name.ends_with(".lock") && files.has(name));
     names.sort();
     names
 }

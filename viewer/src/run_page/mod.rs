@@ -9,6 +9,7 @@ mod timeline;
 
 use std::sync::Arc;
 
+use analysis::NearbySuiteRuns;
 use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::Response;
@@ -228,8 +229,8 @@ impl<'a> RunPage<'a> {
     }
 
     fn feedback_command(&self) -> String {
-        let dir = self.folder.resolve(self.path).unwrap_or_default();
-        format!("harmonyrun feedback {}", export::shell_argument(&dir))
+        let address = self.folder.run_store.address_of(self.path);
+        format!("harmonyrun feedback {}", export::shell_argument(address.as_ref()))
     }
 
     fn steps_sql_url(&self) -> String {
@@ -315,7 +316,7 @@ fn load_selected_step<'a>(
 
 /// Returns the path of the suite run that the run at `path` is a case of.
 fn find_suite_run(folder: &RunsFolder, path: &str) -> Option<String> {
-    suite_run_of(&folder.location.root.join(path)).map(|dir| folder.relative_path(dir))
+    suite_run_of(&folder.resolve(path).ok()?).map(|dir| folder.relative_path(dir))
 }
 
 /// Compares a failed case with its last pass. Returns `None` for any other run.
@@ -325,20 +326,18 @@ fn find_divergence(
     subject: ComparedRun,
     suite_run: Option<&str>,
 ) -> Result<Option<DivergenceView>, TeamStoreError> {
-    let (Some(suite_run), Some(case)) = (suite_run, &subject.opened.run.started.case) else {
+    let (Some(suite_run), Some(case_id)) = (suite_run, NearbySuiteRuns::case_to_search(subject.opened))
+    else {
         return Ok(None);
     };
-    if subject.opened.reviewed_status() != Status::Failed {
-        return Ok(None);
-    }
-    let siblings = folder.find_siblings(suite_run, &[&case.case_id], false)?;
+    let siblings = folder.find_siblings(suite_run, &[case_id], false)?;
     DivergenceView::against_last_pass(folder, page, &siblings, subject)
 }
 
 /// Reports each screenshot that the log names and the folder lacks, unless `prune` has removed them all.
 fn find_missing_screenshots(folder: &RunsFolder, path: &str, thumbnails: &[Thumbnail]) -> Vec<Problem> {
     let was_pruned = thumbnails.iter().all(|thumbnail| thumbnail.screenshot.url().is_none())
-        && !folder.location.root.join(path).join(SCREENSHOTS_FOLDER).exists();
+        && !folder.resolve(path).is_ok_and(|dir| dir.join(SCREENSHOTS_FOLDER).exists());
     if was_pruned {
         return Vec::new();
     }

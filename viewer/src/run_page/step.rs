@@ -7,7 +7,7 @@ use events::{
     Block, BlockKind, Bounds, LlmCall, RunFiles, Screen, ScreenKeys, ScreenSeen, Step, Timed, ToolName,
     ToolUse,
 };
-use runs::{OpenedRun, files_of};
+use runs::OpenedRun;
 
 use super::details::ScreenRecording;
 use super::step_list::have_same_content;
@@ -98,7 +98,7 @@ impl<'a> StepView<'a> {
             _ => before,
         };
 
-        let files = files_of(&folder.location.root.join(path));
+        let files = folder.resolve_files(path);
         let screen = before.and_then(|seen| opened.screen(seen));
         let elements = screen.map_or(&[][..], |screen| &screen.elements);
         let has_acted = step.device_ops.iter().any(|op| op.value.acts);
@@ -109,7 +109,7 @@ impl<'a> StepView<'a> {
             elapsed: format::elapsed(run.started_at(), step.started_at),
             screen_tabs,
             screen_tab,
-            screenshot: Screenshot::find(&files, path, shown.map(|seen| &seen.value)),
+            screenshot: Screenshot::find(files.as_ref(), path, shown.map(|seen| &seen.value)),
             overlay: if screen_tab == ScreenTab::After { None } else { Overlay::of_step(step) },
             shows_previous_screenshot,
             is_unchanged: has_acted && have_same_content(opened, after, before),

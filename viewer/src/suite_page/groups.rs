@@ -39,16 +39,13 @@ pub(crate) fn compare_with_history(
     opened: &OpenedSuiteRun,
     page: &Page,
 ) -> Result<Option<String>, TeamStoreError> {
-    let example_ids: Vec<_> =
-        groups.iter().filter_map(|group| Some(group.rows[0].attempt?.slot.case_id.as_str())).collect();
+    // A running suite is not cached, so each case that is opened would read the whole suite run again.
+    let opens_examples = opened.suite.status != SuiteStatus::Running;
+    let examples = groups.iter().filter(|_| opens_examples).filter_map(|group| group.rows[0].attempt);
+    let example_ids: Vec<_> = examples.map(|attempt| attempt.slot.case_id.as_str()).collect();
     let siblings = folder.find_siblings(path, &example_ids, true)?;
 
-    let mut previous_path = siblings.previous().map(|dir| folder.relative_path(dir));
-    if let Some(path) = &previous_path
-        && (path.is_empty() || folder.resolve(path).optional()?.is_none())
-    {
-        previous_path = None;
-    }
+    let previous_path = siblings.previous().map(ToString::to_string);
     if !groups.is_empty()
         && let Some(path) = &previous_path
         && let Some(previous) = folder.open_suite_run(path).optional()?
@@ -56,8 +53,7 @@ pub(crate) fn compare_with_history(
         mark_new_causes(groups, &previous);
     }
 
-    // A running suite is not cached, so each case that is opened would read the whole suite run again.
-    if opened.suite.status != SuiteStatus::Running {
+    if opens_examples {
         for group in groups {
             let Some(path) = group.rows[0].path.as_deref() else { continue };
             let Some(example) = folder.open_run(path).optional()? else { continue };

@@ -10,7 +10,7 @@ use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use charts::SuiteCharts;
-use events::{Problem, RunFiles, SuiteRun};
+use events::{Problem, SuiteRun};
 use groups::{FailureGroup, compare_with_history, group_failures};
 use rows::{CaseRow, count_by_status, filter_and_sort, list_attempts};
 use runs::layout::{CONSOLE_LOG, JUNIT_FILE, META_FILE, REPORT_FILE, SUITE_LOG};
@@ -108,7 +108,7 @@ pub(crate) fn render_html(
         None
     });
 
-    let files = RunFiles::new(&folder.location.root.join(path));
+    let files = folder.resolve_files(path);
     let suite_page = SuitePage {
         page,
         path,
@@ -123,7 +123,10 @@ pub(crate) fn render_html(
         failure_paging,
         rows: paging.slice(&rows),
         paging,
-        files: LINKED_FILES.into_iter().filter(|name| files.locate(name).is_ok()).collect(),
+        files: LINKED_FILES
+            .into_iter()
+            .filter(|name| files.as_ref().is_some_and(|files| files.has(name)))
+            .collect(),
     };
     suite_page.render()
 }

@@ -9,14 +9,12 @@ mod suite_run;
 mod tests;
 mod text;
 
-use std::path::PathBuf;
-
 use events::Redactor;
 pub use run::{
     CallDetails, DivergenceDetails, NoteReport, Notice, RunComparison, RunDiagnosis, RunReport, RunSummary,
     StepDetails,
 };
-use runs::{Location, LocationKind};
+use runs::{LocationKind, OpenError, RunSelection};
 use serde::Serialize;
 pub use suite_run::{CaseChange, FailureGroup, SuiteRunComparison, SuiteRunReport, SuiteRunSummary};
 pub use text::NumberFormats;
@@ -28,13 +26,16 @@ pub enum CompareError {
     #[error("only two runs, or two suite runs, can be compared")]
     NotComparable,
     /// The log of one run cannot be read.
-    #[error("{}: {reason}", path.display())]
+    #[error("{address}: {reason}")]
     Unreadable {
-        /// The run is at this path.
-        path: PathBuf,
+        /// The run is at this address.
+        address: String,
         /// The reason names the file and what is wrong with it.
         reason: String,
     },
+    /// One of the two could not be fetched.
+    #[error(transparent)]
+    Open(#[from] OpenError),
 }
 
 /// An answer that can be printed as JSON or as text. Secrets and passwords are redacted in all of it.
@@ -52,25 +53,27 @@ pub enum Report {
 }
 
 impl Report {
-    /// Reads and explains the target of `location`, which must be a run or a suite run.
-    pub fn show(location: &Location, secrets: &Redactor) -> Self {
-        let dir = location.target_path();
-        if location.target == LocationKind::Run {
-            Self::Run(Box::new(RunReport::read(&dir, secrets)))
+    /// Reads and explains `selection`, which must be a run or a suite run.
+    pub fn show(selection: &RunSelection, secrets: &Redactor) -> Result<Self, OpenError> {
+        Ok(if selection.kind == LocationKind::Run {
+            Self::Run(Box::new(RunReport::read(selection, secrets)?))
         } else {
-            Self::SuiteRun(Box::new(SuiteRunReport::read(&dir, secrets)))
-        }
+            Self::SuiteRun(Box::new(SuiteRunReport::read(selection, secrets)?))
+        })
     }
 
-    /// Reads and compares two runs or two suite runs. Their order does not matter.
-    pub fn compare(one: &Location, other: &Location, secrets: &Redactor) -> Result<Self, CompareError> {
-        let dirs = [one.target_path(), other.target_path()];
-        match (one.target, other.target) {
+    /// Reads and compares two runs or two suite runs, which may be in different stores. Their order does not matter.
+    pub fn compare(
+        one: &RunSelection,
+        other: &RunSelection,
+        secrets: &Redactor,
+    ) -> Result<Self, CompareError> {
+        match (one.kind, other.kind) {
             (LocationKind::Run, LocationKind::Run) => {
-                Ok(Self::RunComparison(Box::new(RunComparison::read(dirs, secrets)?)))
+                Ok(Self::RunComparison(Box::new(RunComparison::read([one, other], secrets)?)))
             }
             (LocationKind::SuiteRun, LocationKind::SuiteRun) => {
-                Ok(Self::SuiteRunComparison(Box::new(SuiteRunComparison::read(dirs, secrets))))
+                Ok(Self::SuiteRunComparison(Box::new(SuiteRunComparison::read([one, other], secrets)?)))
             }
             _ => Err(CompareError::NotComparable),
         }

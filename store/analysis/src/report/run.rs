@@ -1,12 +1,13 @@
 //! Reports on one run, and on two runs.
 
-use std::path::{Path, PathBuf};
-
 use events::{
-    Basis, Blame, Body, DeviceNoticeKind, Event, FailureKind, PhaseName, Redactor, Status, Step, Timestamp,
-    ToolUse, Totals,
+    Basis, Blame, Body, DeviceNoticeKind, Event, FailureKind, PhaseName, Redactor, RunFiles, Status, Step,
+    Timestamp, ToolUse, Totals,
 };
-use runs::{OpenedRun, layout, open_redacted_run, suite_run_of};
+use runs::{
+    FetchedPath, MediaChoice, OpenError, OpenedRun, Optional, RunId, RunSelection, RunStore, TeamStoreError,
+    files_of, layout, open_redacted_run,
+};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -56,7 +57,7 @@ pub struct StepDetails {
     pub(super) phase: Option<PhaseName>,
     pub(super) app: Option<String>,
     pub(super) page: Option<String>,
-    /// This is the full path of the screenshot, if the file exists.
+    /// This is the address of the screenshot, if the run has the file.
     pub(super) screenshot: Option<String>,
     pub(super) thought: Option<String>,
     pub(super) notices: Vec<Notice>,
@@ -109,7 +110,7 @@ pub struct RunReport {
     pub(super) steps: Vec<StepDetails>,
     /// This is the text of the screen on which the verdict was given.
     pub(super) last_screen_text: Option<String>,
-    /// These are the full paths of the phone's logs that were saved with the run.
+    /// These are the addresses of the phone's logs that were saved with the run.
     pub(super) logs: Vec<String>,
 }
 
@@ -123,26 +124,35 @@ pub struct RunComparison {
 }
 
 impl RunReport {
-    pub(super) fn read(dir: &Path, secrets: &Redactor) -> Self {
-        let stored = StoredRun::open(dir, secrets);
-        let nearby = suite_run_of(dir).map(NearbySuiteRuns::of);
+    pub(super) fn read(
+        RunSelection { store, path, .. }: &RunSelection,
+        secrets: &Redactor,
+    ) -> Result<Self, OpenError> {
+        let stored = StoredRun::open(store.as_ref(), path, secrets)?;
+        let nearby = match path.suite_run().zip(NearbySuiteRuns::case_to_search(&stored.opened)) {
+            Some((suite_run, case_id)) => {
+                NearbySuiteRuns::search(store.as_ref(), &suite_run, &[case_id], false)?
+            }
+            None => NearbySuiteRuns::default(),
+        };
         let run = &stored.opened.run;
         let last_screen = run.deciding_step().and_then(|step| stored.opened.screen(step.screen.as_ref()?));
-        Self {
-            diagnosis: stored.diagnose(nearby.as_ref(), secrets),
+        Ok(Self {
+            diagnosis: stored.diagnose(&nearby, secrets)?,
             steps: run.steps.iter().map(|step| stored.step_details(step)).collect(),
             last_screen_text: last_screen.and_then(|screen| screen.text.clone()),
-            logs: layout::DEVICE_LOGS.iter().filter_map(|name| stored.file_path(name)).collect(),
-        }
+            logs: layout::DEVICE_LOGS.iter().filter_map(|name| stored.file_address(name)).collect(),
+        })
     }
 }
 
 impl RunComparison {
-    pub(super) fn read(dirs: [PathBuf; 2], secrets: &Redactor) -> Result<Self, CompareError> {
-        let mut both = dirs.map(|dir| StoredRun::open(&dir, secrets));
+    pub(super) fn read(runs: [&RunSelection; 2], secrets: &Redactor) -> Result<Self, CompareError> {
+        let [one, other] = runs.map(|run| StoredRun::open(run.store.as_ref(), &run.path, secrets));
+        let mut both = [one?, other?];
         if let Some(unreadable) = both.iter().find(|stored| stored.opened.format.is_none()) {
             let reason = unreadable.opened.run.reason().unwrap_or("").to_owned();
-            return Err(CompareError::Unreadable { path: unreadable.dir.clone(), reason });
+            return Err(CompareError::Unreadable { address: unreadable.address(), reason });
         }
         if !is_baseline_for(&both[0].opened, &both[1].opened) {
             both.reverse();
@@ -158,36 +168,60 @@ impl RunComparison {
     }
 }
 
-/// An opened run, with the folder that holds its files.
-pub(super) struct StoredRun {
-    dir: PathBuf,
+/// An opened run, with the store that keeps it.
+pub(super) struct StoredRun<'a> {
+    store: &'a dyn RunStore,
+    id: RunId,
+    dir: FetchedPath,
+    files: RunFiles,
     opened: OpenedRun,
 }
 
-impl StoredRun {
-    pub fn open(dir: &Path, secrets: &Redactor) -> Self {
-        Self { dir: dir.to_owned(), opened: open_redacted_run(dir, secrets) }
+impl<'a> StoredRun<'a> {
+    /// Anything that is not a run is not found.
+    pub fn open(store: &'a dyn RunStore, id: &RunId, secrets: &Redactor) -> Result<Self, OpenError> {
+        let dir = store.fetch(id, MediaChoice::None)?;
+        if !runs::is_run(&dir) {
+            return Err(OpenError::NotFound(store.address_of(id)));
+        }
+        Ok(Self {
+            store,
+            id: id.clone(),
+            files: files_of(&dir),
+            opened: open_redacted_run(&dir, secrets),
+            dir,
+        })
     }
 
-    /// `nearby` is `None` for a run that is not a case, and so has no baseline.
-    pub fn diagnose(&self, nearby: Option<&NearbySuiteRuns>, secrets: &Redactor) -> RunDiagnosis {
-        let baseline_dir = nearby.and_then(|nearby| nearby.baseline_for(&self.opened));
-        let baseline = baseline_dir.map(|dir| Self::open(&dir, secrets));
+    pub fn diagnose(
+        &self,
+        nearby: &NearbySuiteRuns,
+        secrets: &Redactor,
+    ) -> Result<RunDiagnosis, TeamStoreError> {
+        let baseline = match nearby.baseline_for(&self.opened) {
+            Some(id) => Self::open(self.store, id, secrets).optional()?,
+            None => None,
+        };
         let divergence = baseline.as_ref().and_then(|baseline| {
             let divergence = Comparison::of(&baseline.opened, &self.opened).divergence?;
             Some(self.divergence_details(baseline, divergence))
         });
-        RunDiagnosis {
+        Ok(RunDiagnosis {
             summary: self.summary(),
             cause: Cause::of(&self.opened),
             baseline: baseline.as_ref().map(Self::summary),
             divergence,
-        }
+        })
     }
 
-    fn file_path(&self, name: &str) -> Option<String> {
-        let (path, _) = runs::files_of(&self.dir).locate(name).ok()?;
-        Some(path.to_string_lossy().into_owned())
+    fn address(&self) -> String {
+        self.store.address_of(&self.id)
+    }
+
+    fn file_address(&self, name: &str) -> Option<String> {
+        // The files of a run that is one file are beside it.
+        let folder = if self.files.dir() == &*self.dir { self.id.as_str() } else { self.id.parent() };
+        self.files.has(name).then(|| self.store.address_of(&RunId::from(folder).join(name)))
     }
 
     fn summary(&self) -> RunSummary {
@@ -195,7 +229,7 @@ impl StoredRun {
         let case = run.started.case.as_ref();
         let review = self.opened.review();
         RunSummary {
-            path: self.dir.to_string_lossy().into_owned(),
+            path: self.address(),
             goal: run.started.goal.clone(),
             case_id: case.map(|case| case.case_id.clone()),
             expected_result: case.and_then(|case| case.expected_result.clone()),
@@ -227,7 +261,7 @@ impl StoredRun {
             phase: step.phase,
             app: seen.and_then(|seen| seen.app.clone()),
             page: seen.and_then(|seen| seen.page.clone()),
-            screenshot: seen.and_then(|seen| self.file_path(seen.screenshot.as_ref()?)),
+            screenshot: seen.and_then(|seen| self.file_address(seen.screenshot.as_ref()?)),
             thought: step.thought().map(str::to_owned),
             notices: notices
                 .map(|notice| Notice { kind: notice.kind.clone(), text: notice.text.clone() })
@@ -236,9 +270,9 @@ impl StoredRun {
         }
     }
 
-    fn divergence_details(&self, baseline: &Self, divergence: Divergence) -> DivergenceDetails {
+    fn divergence_details(&self, baseline: &StoredRun, divergence: Divergence) -> DivergenceDetails {
         let details =
-            |stored: &Self, number| stored.opened.run.step(number).map(|step| stored.step_details(step));
+            |stored: &StoredRun, number| stored.opened.run.step(number).map(|step| stored.step_details(step));
         DivergenceDetails {
             in_run: details(self, divergence.step),
             in_baseline: details(baseline, divergence.baseline_step),

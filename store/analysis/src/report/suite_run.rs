@@ -1,10 +1,9 @@
 //! Reports on one suite run, and on two suite runs.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 
 use events::{CaseFinished, Redactor, Status, SuiteRun, Timestamp, Totals};
-use runs::{SuiteRunFolder, is_run, layout};
+use runs::{MediaChoice, OpenError, Optional, RunId, RunSelection, RunStore, SuiteRunFolder};
 use serde::Serialize;
 
 use super::run::{RunDiagnosis, StoredRun};
@@ -67,17 +66,29 @@ pub struct SuiteRunComparison {
 }
 
 impl SuiteRunReport {
-    pub(super) fn read(dir: &Path, secrets: &Redactor) -> Self {
-        let stored = StoredSuiteRun::open(dir, secrets);
+    pub(super) fn read(
+        RunSelection { store, path, .. }: &RunSelection,
+        secrets: &Redactor,
+    ) -> Result<Self, OpenError> {
+        let store = store.as_ref();
+        let stored = StoredSuiteRun::open(store, path, secrets)?;
         let summary = stored.summary();
-        let nearby = NearbySuiteRuns::of(dir);
-        let previous = nearby.previous().map(|dir| StoredSuiteRun::open(dir, secrets));
+        let groups = Cause::group(stored.failures);
+        let examples = groups.iter().take(MAX_EXAMPLES);
+        let case_ids: Vec<_> = examples.map(|(_, cases)| cases[0].case_id.as_str()).collect();
+        let nearby = NearbySuiteRuns::search(store, path, &case_ids, !groups.is_empty())?;
+        let previous = match nearby.previous() {
+            Some(id) => StoredSuiteRun::open(store, id, secrets).optional()?,
+            None => None,
+        };
         let mut failure_groups = Vec::new();
-        for (cause, cases) in Cause::group(stored.failures) {
-            let example_dir = &cases[0].dir;
-            let has_example = failure_groups.len() < MAX_EXAMPLES && is_run(example_dir);
-            let example =
-                has_example.then(|| StoredRun::open(example_dir, secrets).diagnose(Some(&nearby), secrets));
+        for (cause, cases) in groups {
+            let mut example = None;
+            if failure_groups.len() < MAX_EXAMPLES
+                && let Some(run) = StoredRun::open(store, &cases[0].run, secrets).optional()?
+            {
+                example = Some(run.diagnose(&nearby, secrets)?);
+            }
             failure_groups.push(FailureGroup {
                 count: cases.len(),
                 cases: cases.into_iter().map(|case| case.name).collect(),
@@ -88,13 +99,15 @@ impl SuiteRunReport {
                 example,
             });
         }
-        Self { summary, failure_groups }
+        Ok(Self { summary, failure_groups })
     }
 }
 
 impl SuiteRunComparison {
-    pub(super) fn read(dirs: [PathBuf; 2], secrets: &Redactor) -> Self {
-        let mut both = dirs.map(|dir| StoredSuiteRun::open(&dir, secrets));
+    pub(super) fn read(suite_runs: [&RunSelection; 2], secrets: &Redactor) -> Result<Self, OpenError> {
+        let [one, other] =
+            suite_runs.map(|named| StoredSuiteRun::open(named.store.as_ref(), &named.path, secrets));
+        let mut both = [one?, other?];
         both.sort_by_key(|stored| stored.suite_run.started_at);
         let [before, after] = both;
         let to_owned = |ChangedCase { change, case, title, before, after }| CaseChange {
@@ -106,27 +119,29 @@ impl SuiteRunComparison {
         };
         let changes =
             changes_between(&before.suite_run, &after.suite_run).into_iter().map(to_owned).collect();
-        Self { before: before.summary(), after: after.summary(), changes }
+        Ok(Self { before: before.summary(), after: after.summary(), changes })
     }
 }
 
-/// An opened suite run, with its folder and the cause of each case that failed or ended in error.
+/// An opened suite run, with its address and the cause of each case that failed or ended in error.
 struct StoredSuiteRun {
-    dir: PathBuf,
+    address: String,
     suite_run: SuiteRun,
     failures: Vec<(Cause, FailedCase)>,
 }
 
 struct FailedCase {
     name: String,
-    /// This is the folder of the attempt that decided the case.
-    dir: PathBuf,
+    case_id: String,
+    /// This is the attempt that decided the case.
+    run: RunId,
 }
 
 impl StoredSuiteRun {
-    fn open(dir: &Path, secrets: &Redactor) -> Self {
+    fn open(store: &dyn RunStore, id: &RunId, secrets: &Redactor) -> Result<Self, OpenError> {
+        let dir = store.fetch(id, MediaChoice::None)?;
         let mut causes = HashMap::new();
-        let (suite_run, _) = SuiteRunFolder::redacted_summary(dir, secrets, |folder, opened| {
+        let (suite_run, _) = SuiteRunFolder::redacted_summary(&dir, secrets, |folder, opened| {
             if let Some(cause) = Cause::of(opened) {
                 causes.insert(folder.to_owned(), cause);
             }
@@ -138,17 +153,21 @@ impl StoredSuiteRun {
             {
                 failures.push((
                     cause,
-                    FailedCase { name: result.name(), dir: layout::case_dir(dir, &attempt.folder) },
+                    FailedCase {
+                        name: result.name(),
+                        case_id: attempt.slot.case_id.clone(),
+                        run: id.case_path(&attempt.folder),
+                    },
                 ));
             }
         }
-        Self { dir: dir.to_owned(), suite_run, failures }
+        Ok(Self { address: store.address_of(id), suite_run, failures })
     }
 
     fn summary(&self) -> SuiteRunSummary {
         let suite_run = &self.suite_run;
         SuiteRunSummary {
-            path: self.dir.to_string_lossy().into_owned(),
+            path: self.address.clone(),
             suite_id: suite_run.started.suite_id.clone(),
             name: suite_run.started.name.clone(),
             status: suite_run.verdict(),

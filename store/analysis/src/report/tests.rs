@@ -1,5 +1,5 @@
 use events::{FailureKind, NoteAdded, Status};
-use runs::open_redacted_run;
+use runs::{Location, open_redacted_run};
 
 use super::*;
 use crate::test_runs::{TestRun, write_suite_run};
@@ -30,12 +30,12 @@ impl TwoDays {
         Self(root)
     }
 
-    fn locate(&self, path: &str) -> Location {
-        Location::of(&self.0.path().join(path)).unwrap()
+    fn locate(&self, path: &str) -> RunSelection {
+        Location::of(&self.0.path().join(path)).unwrap().into()
     }
 
     fn check(&self, name: &str, report: &Report) {
-        let root = self.locate("").target_path().display().to_string();
+        let root = self.locate("").address();
         let text = report.to_text(&FORMATS).replace(&root, "ROOT").replace('\\', "/");
         insta::assert_snapshot!(format!("{name}_text"), text);
         let json = serde_json::to_string_pretty(report).unwrap();
@@ -51,8 +51,8 @@ fn secrets() -> Redactor {
 #[test]
 fn show_explains_a_run_or_a_suite_run() {
     let days = TwoDays::new();
-    days.check("run", &Report::show(&days.locate("day2/cases/buy_0"), &secrets()));
-    days.check("suite_run", &Report::show(&days.locate("day2"), &secrets()));
+    days.check("run", &Report::show(&days.locate("day2/cases/buy_0"), &secrets()).unwrap());
+    days.check("suite_run", &Report::show(&days.locate("day2"), &secrets()).unwrap());
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use events::Redactor;
 use runs::layout::CASES_FOLDER;
-use runs::{Entry, Location, LocationKind, files_of};
+use runs::{ListedEntry, LocationKind, MediaChoice, RunSelection, TeamStoreError, files_of};
 
 use crate::text::has_extension;
 
@@ -24,8 +24,11 @@ pub enum AtifError {
     #[error("{} is inside the folder of runs, so each exported run would be counted twice", .0.display())]
     OutputAmongRuns(PathBuf),
     /// The source has no readable run.
-    #[error("{} has no run that can be read", .0.display())]
-    NoRuns(PathBuf),
+    #[error("{0} has no run that can be read")]
+    NoRuns(String),
+    /// The team store that keeps the runs could not be read.
+    #[error(transparent)]
+    TeamStore(#[from] TeamStoreError),
     /// A file could not be written, or another program's file is in its place.
     #[error("cannot write {}: {error}", path.display())]
     Write {
@@ -45,63 +48,69 @@ pub struct AtifExport {
     pub runs: usize,
 }
 
-/// Writes the runs at `location`, with `secrets` and their passwords redacted. Unreadable runs are left out.
+/// Writes the selected runs, one entry at a time, with `secrets` and their passwords redacted. Unreadable runs
+/// are left out.
 ///
 /// `output` is a folder, or a `.json` file for one run. Its default is `atif` in the working directory.
+/// It must not be in `runs_folder`, which is the local folder in which the runs are searched for, if any.
 /// `progress` gets the number of runs that are done, and the total.
 pub fn write_atif(
-    location: &Location,
+    selection: &RunSelection,
+    runs_folder: Option<&Path>,
     output: Option<PathBuf>,
     secrets: &Redactor,
     progress: &dyn Fn(usize, usize),
 ) -> Result<AtifExport, AtifError> {
-    let is_one_run = location.target == LocationKind::Run;
-    let output = output.unwrap_or_else(|| default_output(location));
+    let is_one_run = selection.kind == LocationKind::Run;
+    let output = output.unwrap_or_else(|| default_output(selection));
     let is_one_file = has_extension(&output, &["json"]);
     if is_one_file && !is_one_run {
         return Err(AtifError::SeveralRunsInOneFile);
     }
-    check_outside_runs(location, &output)?;
+    if let Some(runs_folder) = runs_folder {
+        check_outside_runs(runs_folder, &output)?;
+    }
     let file_for = |run_path: &str| {
         if is_one_file {
             return output.clone();
         }
         // With a `cases` folder, the output would look like a suite run that has lost its files.
-        let relative = run_path[location.path.len()..].replace(&format!("/{CASES_FOLDER}/"), "/");
-        output.join(relative.trim_start_matches('/')).join(TRAJECTORY_FILE)
+        let relative = run_path[selection.path.len()..].replace(&format!("/{CASES_FOLDER}/"), "/");
+        let folder: PathBuf =
+            relative.split('/').filter(|name| !name.is_empty()).map(runs::fitting_name).collect();
+        output.join(folder).join(TRAJECTORY_FILE)
     };
 
-    let entries = location.entries().entries;
-    let total = entries.iter().map(Entry::run_count).sum();
+    let entries = selection.entries()?.entries;
+    let total = entries.iter().map(|entry| entry.run_count).sum();
     let mut done = 0;
     let mut written = 0;
     for entry in &entries {
-        written += write_entry(location, entry, secrets, &file_for)?;
-        done += entry.run_count();
+        written += write_entry(selection, entry, secrets, &file_for)?;
+        done += entry.run_count;
         progress(done, total);
     }
     if written == 0 {
-        return Err(AtifError::NoRuns(location.target_path()));
+        return Err(AtifError::NoRuns(selection.address()));
     }
     let path = if is_one_run && !is_one_file { output.join(TRAJECTORY_FILE) } else { output };
     Ok(AtifExport { path, runs: written })
 }
 
-fn default_output(location: &Location) -> PathBuf {
+fn default_output(selection: &RunSelection) -> PathBuf {
     let mut output = PathBuf::from(DEFAULT_FOLDER);
-    if location.target == LocationKind::Run {
-        let name = location.path.rsplit('/').next().unwrap_or("");
-        output.push(name.replace(".json", ""));
+    if selection.kind == LocationKind::Run {
+        output.push(runs::fitting_name(&selection.path.name().replace(".json", "")));
     }
     output
 }
 
-fn check_outside_runs(location: &Location, output: &Path) -> Result<(), AtifError> {
+fn check_outside_runs(runs_folder: &Path, output: &Path) -> Result<(), AtifError> {
     let absolute =
         std::path::absolute(output).map_err(|error| AtifError::Write { path: output.to_owned(), error })?;
     // The output may not exist yet, so the links in its nearest existing ancestor are resolved.
     if let Some(existing) = absolute.ancestors().find_map(|ancestor| ancestor.canonicalize().ok())
-        && let Ok(runs_folder) = location.root.join(&location.confined_to).canonicalize()
+        && let Ok(runs_folder) = runs_folder.canonicalize()
         && existing.starts_with(runs_folder)
     {
         return Err(AtifError::OutputAmongRuns(output.to_owned()));
@@ -111,25 +120,29 @@ fn check_outside_runs(location: &Location, output: &Path) -> Result<(), AtifErro
 
 /// Writes the runs of one entry until a write fails, and returns their number.
 fn write_entry(
-    location: &Location,
-    entry: &Entry,
+    selection: &RunSelection,
+    entry: &ListedEntry,
     secrets: &Redactor,
     file_for: &dyn Fn(&str) -> PathBuf,
 ) -> Result<usize, AtifError> {
     let mut result = Ok(0);
-    location.open_runs(entry, secrets, |run_path, opened| {
-        if opened.format.is_none() {
-            for problem in &opened.problems {
-                tracing::warn!("{run_path} is left out: {problem}");
+    let left_out =
+        selection.open_runs(entry, MediaChoice::Screenshots, secrets, |run_path, dir, opened| {
+            if opened.format.is_none() {
+                for problem in &opened.problems {
+                    tracing::warn!("{run_path} is left out: {problem}");
+                }
+            } else if let Ok(written) = result {
+                let path = file_for(run_path);
+                result = match trajectory::write(&opened, &files_of(dir), &path) {
+                    Ok(()) => Ok(written + 1),
+                    Err(error) => Err(AtifError::Write { path, error }),
+                };
             }
-        } else if let Ok(written) = result {
-            let path = file_for(run_path);
-            result = match trajectory::write(&opened, &files_of(&location.root.join(run_path)), &path) {
-                Ok(()) => Ok(written + 1),
-                Err(error) => Err(AtifError::Write { path, error }),
-            };
-        }
-    });
+        })?;
+    if let Some(problem) = left_out {
+        tracing::warn!("{problem}");
+    }
     result
 }
 
@@ -141,7 +154,9 @@ mod tests {
     use crate::test_data::write_run;
 
     fn export(source: &Path, output: PathBuf) -> Result<AtifExport, AtifError> {
-        write_atif(&Location::of(source).unwrap(), Some(output), &Redactor::default(), &|_, _| {})
+        let location = runs::Location::of(source).unwrap();
+        let runs_folder = location.root.join(&location.confined_to);
+        write_atif(&location.into(), Some(&runs_folder), Some(output), &Redactor::default(), &|_, _| {})
     }
 
     #[test]

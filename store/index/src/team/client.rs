@@ -1,6 +1,7 @@
 //! Opens a team store by its address, and sends requests to it.
 
 use std::fmt::Display;
+use std::io;
 use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
 
@@ -9,12 +10,12 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use runs::RunId;
 
-use super::TeamStoreError;
 use super::aws::{self, CredentialError};
+use super::shared_folder::{self, MARKER_FILE};
+use super::{TeamStoreError, spawn_blocking};
 
-/// This file marks a location as a team store. Where it is missing, nothing is read, written or deleted.
-const MARKER_FILE: &str = "harmonyrun-store.json";
 const STORE_FORMAT: u64 = 1;
 /// S3 and compatible services list this many keys in one response.
 const KEYS_PER_PAGE: usize = 1000;
@@ -34,11 +35,52 @@ pub struct StoreClient {
     /// True if [`StoreClient::open`] created the store.
     pub is_new: bool,
     prefix: Path,
+    /// The store's own folder, or `None` for a bucket.
+    folder: Option<PathBuf>,
 }
 
 /// Returns true if `address` names a team store, and false if it may name a folder of runs.
 pub fn is_team_store(address: &FilePath) -> bool {
     address.to_str().is_some_and(|text| text.contains("://")) || address.join(MARKER_FILE).is_file()
+}
+
+/// Returns true if `address` names a team store, or a path within one.
+pub fn is_in_team_store(address: &FilePath) -> bool {
+    is_team_store(address) || store_folder_of(address).is_some()
+}
+
+/// Returns the longest prefix of `path` that is the folder of a team store.
+fn store_folder_of(path: &FilePath) -> Option<&FilePath> {
+    path.ancestors().find(|prefix| !prefix.as_os_str().is_empty() && prefix.join(MARKER_FILE).is_file())
+}
+
+/// The two kinds of address.
+enum Address<'a> {
+    Bucket { bucket: &'a str, prefix: &'a str },
+    Folder(PathBuf),
+}
+
+impl<'a> Address<'a> {
+    fn parse(address: &'a str) -> Result<Self, TeamStoreError> {
+        let Some((scheme, rest)) = address.split_once("://") else { return Ok(Self::Folder(address.into())) };
+        let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+        match scheme.to_lowercase().as_str() {
+            "s3" if !bucket.contains([':', '@', '?']) => Ok(Self::Bucket { bucket, prefix }),
+            "file" => {
+                let folder = url::Url::parse(address).ok().and_then(|url| url.to_file_path().ok());
+                folder.map(Self::Folder).ok_or_else(unsupported_address)
+            }
+            _ => Err(unsupported_address()),
+        }
+    }
+}
+
+/// This message does not repeat the address, which may hold a password.
+fn unsupported_address() -> TeamStoreError {
+    TeamStoreError::Invalid(
+        "a store is s3://BUCKET/PREFIX or a folder; the service's address goes in AWS_ENDPOINT_URL"
+            .to_owned(),
+    )
 }
 
 impl StoreClient {
@@ -50,58 +92,97 @@ impl StoreClient {
         variables: Variables<'_>,
         may_create: bool,
     ) -> Result<Self, TeamStoreError> {
-        let mut client = Self::from_address(address.trim(), variables)?;
-        let marker = match client.get(MARKER_FILE).await {
+        let address = address.trim();
+        let client = match Address::parse(address)? {
+            Address::Folder(folder) => Self::for_folder(address, folder)?,
+            Address::Bucket { bucket, prefix } => {
+                Self::for_bucket(address, bucket, variables)?.with_prefix(address, prefix)?
+            }
+        };
+        client.read_or_create_marker(may_create).await
+    }
+
+    /// Opens the store that `address` is in, and returns it with the rest of the address, which is a path in it.
+    ///
+    /// The store is the longest prefix of the address that has a marker file. Nothing else is searched.
+    pub async fn open_containing(
+        address: &str,
+        variables: Variables<'_>,
+    ) -> Result<(Self, RunId), TeamStoreError> {
+        let address = address.trim();
+        let (bucket, prefix) = match Address::parse(address)? {
+            Address::Bucket { bucket, prefix } => (bucket, prefix),
+            Address::Folder(path) => {
+                let folder = store_folder_of(&path).unwrap_or(&path);
+                let client = Self::for_folder(&folder.to_string_lossy(), folder.to_owned())?;
+                let within = RunId::from_path(folder, &path).unwrap_or_default();
+                return Ok((client.read_or_create_marker(false).await?, within));
+            }
+        };
+        let connection = Self::for_bucket(address, bucket, variables)?;
+        let names: Vec<_> = prefix.split(std::path::is_separator).filter(|name| !name.is_empty()).collect();
+        for length in (0..=names.len()).rev() {
+            let (store, within) = names.split_at(length);
+            let name = [&["s3:/", bucket][..], store].concat().join("/");
+            let Ok(client) = connection.with_prefix(&name, &store.join("/")) else { continue };
+            match client.store.get(&client.path(MARKER_FILE)).await {
+                Ok(response) => {
+                    client.check_format(&response.bytes().await.map_err(|error| client.classify(error))?)?;
+                    return Ok((client, within.join("/").into()));
+                }
+                // A bucket may refuse to say that an object is missing, if the keys cover only one prefix.
+                Err(object_store::Error::NotFound { .. } | object_store::Error::PermissionDenied { .. }) => {}
+                Err(error) => return Err(client.classify(error)),
+            }
+        }
+        // No prefix is a store, so opening the whole address gives the reason.
+        Ok((connection.with_prefix(address, prefix)?.read_or_create_marker(false).await?, RunId::default()))
+    }
+
+    async fn read_or_create_marker(mut self, may_create: bool) -> Result<Self, TeamStoreError> {
+        let marker = match self.get_object(MARKER_FILE).await {
             Err(TeamStoreError::Missing { .. }) => {
-                client.is_new = true;
-                client.create_marker(may_create).await?
+                self.is_new = true;
+                self.create_marker(may_create).await?
             }
             marker => marker?,
         };
-        let marker = serde_json::from_slice::<serde_json::Value>(&marker).unwrap_or_default();
+        self.check_format(&marker)?;
+        Ok(self)
+    }
+
+    fn check_format(&self, marker: &[u8]) -> Result<(), TeamStoreError> {
+        let marker = serde_json::from_slice::<serde_json::Value>(marker).unwrap_or_default();
         match marker["format"].as_u64() {
-            Some(..=STORE_FORMAT) => Ok(client),
+            Some(..=STORE_FORMAT) => Ok(()),
             _ => Err(TeamStoreError::Invalid(format!(
-                "{address} has a newer format; upgrade harmonyrun to open it"
+                "{} has a newer format; upgrade harmonyrun to open it",
+                self.name
             ))),
         }
     }
 
-    /// Parses the address, without sending a request.
-    fn from_address(address: &str, variables: Variables) -> Result<Self, TeamStoreError> {
-        // This message does not repeat the address, which may hold a password.
-        let unsupported = || {
-            TeamStoreError::Invalid(
-                "a store is s3://BUCKET/PREFIX or a folder; the service's address goes in AWS_ENDPOINT_URL"
-                    .to_owned(),
-            )
-        };
-        let Some((scheme, rest)) = address.split_once("://") else {
-            return Self::for_folder(address, address.into());
-        };
-        match scheme.to_lowercase().as_str() {
-            "s3" if !rest.contains(['@', '?']) => Self::for_bucket(address, rest, variables),
-            "file" => {
-                let folder = url::Url::parse(address).ok().and_then(|url| url.to_file_path().ok());
-                Self::for_folder(address, folder.ok_or_else(unsupported)?)
-            }
-            _ => Err(unsupported()),
-        }
-    }
-
-    fn for_bucket(
-        address: &str,
-        bucket_and_prefix: &str,
-        variables: Variables,
-    ) -> Result<Self, TeamStoreError> {
-        let (bucket, prefix) = bucket_and_prefix.split_once('/').unwrap_or((bucket_and_prefix, ""));
+    /// Returns a client for the top of `bucket`, without sending a request.
+    fn for_bucket(address: &str, bucket: &str, variables: Variables) -> Result<Self, TeamStoreError> {
+        // What follows a `?` may be a secret, so messages leave it out.
+        let address = address.split('?').next().unwrap_or_default();
         Ok(Self {
             name: address.to_owned(),
             store: Arc::new(aws::connect(bucket, variables).map_err(|error| invalid(address, error))?),
             root_url: format!("s3://{bucket}"),
             is_new: false,
-            prefix: Path::parse(prefix).map_err(|error| invalid(address, error))?,
+            prefix: Path::default(),
+            folder: None,
         })
+    }
+
+    /// Returns a client for the store at `prefix` in the same bucket.
+    fn with_prefix(&self, address: &str, prefix: &str) -> Result<Self, TeamStoreError> {
+        if prefix.contains(['@', '?']) {
+            return Err(unsupported_address());
+        }
+        let prefix = Path::parse(prefix).map_err(|error| invalid(address, error))?;
+        Ok(Self { name: address.to_owned(), prefix, ..self.clone() })
     }
 
     fn for_folder(address: &str, folder: PathBuf) -> Result<Self, TeamStoreError> {
@@ -112,13 +193,14 @@ impl StoreClient {
         else {
             return Err(invalid(address, "its parent folder does not exist"));
         };
-        let store = LocalFileSystem::new_with_prefix(parent).map_err(|error| invalid(address, error))?;
+        let store = LocalFileSystem::new_with_prefix(&parent).map_err(|error| invalid(address, error))?;
         Ok(Self {
             name: address.to_owned(),
             store: Arc::new(store.with_automatic_cleanup(true)),
             root_url: "shared://folder".to_owned(),
             is_new: false,
             prefix: Path::parse(folder_name).map_err(|error| invalid(address, error))?,
+            folder: Some(parent.join(folder_name)),
         })
     }
 
@@ -127,10 +209,10 @@ impl StoreClient {
         let first_object = self.store.list(Some(&self.prefix)).try_next().await;
         let is_empty = first_object.map_err(|error| self.classify(error))?.is_none();
         if is_empty && is_allowed {
-            self.put(MARKER_FILE, format!("{{\"format\": {STORE_FORMAT}}}\n").into()).await?;
+            self.put_object(MARKER_FILE, format!("{{\"format\": {STORE_FORMAT}}}\n").into()).await?;
         }
         // Another push may have created the store in the meantime.
-        match self.get(MARKER_FILE).await {
+        match self.get_object(MARKER_FILE).await {
             Err(TeamStoreError::Missing { .. }) if is_empty => {
                 Err(TeamStoreError::Invalid(format!("nothing has been pushed to {}", self.name)))
             }
@@ -161,6 +243,12 @@ impl StoreClient {
             Some(cause) => return invalid(&store, cause),
             None => {}
         }
+        let is_denied = |cause: &io::Error| cause.kind() == io::ErrorKind::PermissionDenied;
+        if self.folder.is_some()
+            && causes().filter_map(|cause| cause.downcast_ref::<io::Error>()).any(is_denied)
+        {
+            return self.permission_denied();
+        }
         // The library gives the service's XML response only as a part of its message.
         let message = error.to_string();
         let code = aws::xml_text(&message, "Code").unwrap_or("");
@@ -181,19 +269,69 @@ impl StoreClient {
         }
     }
 
+    fn permission_denied(&self) -> TeamStoreError {
+        invalid(
+            &self.name,
+            "this account lacks permission; give everyone who uses the store permission to read and write \
+            its folder and every folder in it",
+        )
+    }
+
+    /// Runs `work` on the store's folder. For a bucket, this does nothing.
+    async fn in_folder(
+        &self,
+        work: impl FnOnce(&FilePath) -> io::Result<()> + Send + 'static,
+    ) -> Result<(), TeamStoreError> {
+        let Some(folder) = self.folder.clone() else { return Ok(()) };
+        spawn_blocking(move || work(&folder)).await.map_err(|error| {
+            let cause = match error.kind() {
+                io::ErrorKind::PermissionDenied => return self.permission_denied(),
+                io::ErrorKind::NotFound => "its folder has been moved, or is no longer mounted".to_owned(),
+                _ => error.to_string(),
+            };
+            TeamStoreError::Unreachable { store: self.name.clone(), cause }
+        })
+    }
+
+    /// Fails if the store's folder is gone. Until this succeeds, a missing object or a short listing means nothing.
+    async fn check_reachable(&self) -> Result<(), TeamStoreError> {
+        self.in_folder(shared_folder::check_marker).await
+    }
+
     pub(super) async fn get(&self, name: &str) -> Result<Bytes, TeamStoreError> {
+        let outcome = self.get_object(name).await;
+        if matches!(outcome, Err(TeamStoreError::Missing { .. })) {
+            self.check_reachable().await?;
+        }
+        outcome
+    }
+
+    async fn get_object(&self, name: &str) -> Result<Bytes, TeamStoreError> {
         let response = self.store.get(&self.path(name)).await.map_err(|error| self.classify(error))?;
         response.bytes().await.map_err(|error| self.classify(error))
     }
 
     pub(super) async fn put(&self, name: &str, bytes: Bytes) -> Result<(), TeamStoreError> {
+        let file = name.to_owned();
+        self.in_folder(move |root| shared_folder::create_parents(root, &root.join(file))).await?;
+        self.put_object(name, bytes).await
+    }
+
+    async fn put_object(&self, name: &str, bytes: Bytes) -> Result<(), TeamStoreError> {
         self.store.put(&self.path(name), bytes.into()).await.map_err(|error| self.classify(error))?;
-        Ok(())
+        let file = name.to_owned();
+        self.in_folder(move |root| {
+            shared_folder::share_file(root, &root.join(file));
+            // If the folder went away during the write, the object is not in the store.
+            shared_folder::check_marker(root)
+        })
+        .await
     }
 
     /// Lists the objects at any depth under `folder`, each with its name within the store.
     pub(super) async fn list(&self, folder: &str) -> Result<Vec<(String, ObjectMeta)>, TeamStoreError> {
         let listing = self.store.list(Some(&self.path(folder))).try_collect().await;
+        self.check_reachable().await?;
         let mut objects = listing.map_err(|error| self.classify(error))?;
         if self.root_url.starts_with("s3://") {
             self.list_remaining_pages(folder, &mut objects).await?;
@@ -236,6 +374,7 @@ impl StoreClient {
     /// Lists the names of the folders directly under `folder`.
     pub(super) async fn list_folders(&self, folder: &str) -> Result<Vec<String>, TeamStoreError> {
         let listing = self.store.list_with_delimiter(Some(&self.path(folder))).await;
+        self.check_reachable().await?;
         let folders = listing.map_err(|error| self.classify(error))?.common_prefixes;
         Ok(folders.iter().filter_map(Path::filename).map(str::to_owned).collect())
     }
@@ -249,7 +388,7 @@ impl StoreClient {
                 Err(error) => return Err(error),
             }
         }
-        Ok(())
+        self.check_reachable().await
     }
 }
 

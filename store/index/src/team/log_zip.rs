@@ -1,19 +1,18 @@
 //! Packs an entry's redacted text files into one zip, so that a single request opens the entry.
 //!
-//! The zip also lists the entry's screenshots and recordings. Unpacking writes a placeholder file for each.
+//! The zip also lists the entry's screenshots and recordings. Those are separate objects of the store.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Cursor, Read, Write};
 use std::path::Path;
 
-use events::{FEEDBACK_LOG, RunFiles};
+use events::{FEEDBACK_LOG, MEDIA_LIST, RunFiles};
 use export::feedback::Bundle;
+use runs::layout::CASES_FOLDER;
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
-/// The contents of a screenshot or recording until it is fetched. An empty file would count as missing.
-const PLACEHOLDER: &[u8] = b"?";
-const MEDIA_LIST: &str = ".media.json";
 const MAX_FILE_BYTES: u64 = 1 << 30;
 const MAX_TOTAL_BYTES: u64 = 8 << 30;
 
@@ -29,7 +28,9 @@ pub(super) fn pack(bundle: &Bundle) -> io::Result<Vec<u8>> {
     Ok(zip.finish()?.into_inner())
 }
 
-/// Unpacks the zip into `folder`, and returns the names of the placeholders that it wrote.
+/// Unpacks the zip into `folder`, and returns the names of the screenshots and recordings that the store has.
+///
+/// Each run's folder gets the list of its own, which [`RunFiles::lists_media`] reads.
 pub(super) fn unpack(packed: &[u8], folder: &Path, has_media: bool) -> io::Result<Vec<String>> {
     let mut zip = ZipArchive::new(Cursor::new(packed))?;
     let mut bytes_left = MAX_TOTAL_BYTES;
@@ -47,14 +48,32 @@ pub(super) fn unpack(packed: &[u8], folder: &Path, has_media: bool) -> io::Resul
             media = serde_json::from_slice(&contents)?;
         }
     }
-    for name in &media {
-        write_file(folder, name, PLACEHOLDER)?;
-    }
+    // A name that leads out of the folder must never be downloaded to.
+    media.retain(|name| RunFiles::is_plain_name(name));
+    write_media_lists(folder, &media)?;
     Ok(media)
 }
 
-pub(super) fn is_placeholder(file: &Path) -> bool {
-    file.metadata().is_ok_and(|metadata| metadata.len() == PLACEHOLDER.len() as u64)
+/// Returns the total size of the files in the zip.
+pub(super) fn unpacked_size(packed: &[u8]) -> io::Result<u64> {
+    let mut zip = ZipArchive::new(Cursor::new(packed))?;
+    let mut total = 0_u64;
+    for position in 0..zip.len() {
+        total += zip.by_index_raw(position)?.size().min(MAX_FILE_BYTES);
+    }
+    Ok(total)
+}
+
+fn write_media_lists(folder: &Path, media: &[String]) -> io::Result<()> {
+    let cases = format!("{CASES_FOLDER}/");
+    let mut lists = BTreeMap::<String, Vec<&str>>::new();
+    for name in media {
+        lists.entry(MEDIA_LIST.to_owned()).or_default().push(name);
+        if let Some((case, within_case)) = name.strip_prefix(&cases).and_then(|rest| rest.split_once('/')) {
+            lists.entry(format!("{cases}{case}/{MEDIA_LIST}")).or_default().push(within_case);
+        }
+    }
+    lists.iter().try_for_each(|(file, names)| write_file(folder, file, &serde_json::to_vec(names)?))
 }
 
 fn write_file(folder: &Path, name: &str, contents: &[u8]) -> io::Result<()> {

@@ -8,27 +8,28 @@ mod aws;
 mod catalogue;
 mod client;
 mod compaction;
-mod error;
+mod entry_cache;
 mod garbage;
-mod history;
 mod local_entry;
 mod log_zip;
-mod mirror;
 mod orphans;
 mod prepare;
 mod push;
+mod reader;
+mod reader_rows;
 mod record;
 mod segment;
+mod shared_folder;
 #[cfg(test)]
 mod tests;
 
 pub use catalogue::Catalogue;
-pub use client::{StoreClient, Variables, is_team_store};
+pub use client::{StoreClient, Variables, is_in_team_store, is_team_store};
 pub use compaction::{CompactionReport, PrunePlan, compact};
-pub use error::TeamStoreError;
-pub use mirror::Mirror;
 pub use push::{PushReport, push};
+pub use reader::TeamReader;
 pub use record::{CatalogueEntry, DetailLevel};
+pub use runs::TeamStoreError;
 
 const MAX_CONCURRENT_REQUESTS: usize = 16;
 

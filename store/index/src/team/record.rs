@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
-use events::{Body, Event, Status, Timestamp};
+use events::{Event, Timestamp};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
@@ -136,11 +136,6 @@ pub(super) fn digest(parts: &[&str]) -> String {
 fn new_id() -> String {
     let time = chrono::Utc::now().format("%Y%m%dT%H%M%S%3f");
     format!("{time}-{}", &uuid::Uuid::new_v4().simple().to_string()[..16])
-}
-
-/// Returns the verdict that a note gives its run, if it gives one.
-pub(super) fn verdict_of(event: &Event) -> Option<Status> {
-    if let Body::NoteAdded(note) = &event.body { note.verdict } else { None }
 }
 
 impl CatalogueEntry {

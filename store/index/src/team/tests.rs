@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use events::{Body, LogWriter, Redactor, RunFinished, RunStarted, Status};
 use object_store::throttle::{ThrottleConfig, ThrottledStore};
-use runs::Location;
+use runs::{Location, LocationKind, MediaChoice, OpenError, RunStore};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -83,26 +83,6 @@ fn tombstones_and_paths_outside_the_root_are_not_listed() {
     assert!(catalogue.entry_containing("shop/ab").is_none());
 }
 
-#[test]
-fn the_search_for_a_baseline_stops_at_the_nearest_certain_pass() {
-    // Each letter is a suite run in which the case passed, failed or was healed. The capital is the one shown.
-    for (results, expected) in [("ppfF", "1"), ("phF", "10"), ("fFfp", "3"), ("ffF", ""), ("pP", "1")] {
-        let suite_run = |(day, result): (usize, char)| {
-            let passed: &[&str] = if "fF".contains(result) { &[] } else { &["case"] };
-            let suite = json!({"id": "shop", "passed": passed, "has_healed": result == 'h'});
-            entry(
-                &day.to_string(),
-                json!({"started_at": format!("2020-01-1{day}T00:00:00Z"), "suite": suite}),
-            )
-        };
-        let entries: Vec<_> = results.chars().enumerate().map(suite_run).collect();
-        let catalogue = merge([segment("1", &entries)].iter());
-        let shown = catalogue.entry(&results.find(char::is_uppercase).unwrap().to_string()).unwrap();
-        let found = history::baseline_candidates(&catalogue, shown, &["case"], false);
-        assert_eq!(found.iter().map(|entry| entry.key.as_str()).collect::<String>(), expected, "{results}");
-    }
-}
-
 fn write_run(dir: &Path, uid: &str) {
     let mut log = LogWriter::open(&dir.join("trace.jsonl"), Redactor::default()).unwrap();
     log.append(None, Body::RunStarted(Box::new(RunStarted { run_uid: uid.into(), ..Default::default() })))
@@ -157,17 +137,84 @@ async fn a_push_stores_each_run_once_and_does_not_restore_a_pruned_one() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_mirror_says_why_it_cannot_fetch_a_run() {
+async fn a_reader_says_why_it_cannot_fetch_a_run() {
+    use OpenError::{NotFound, TeamStore};
+
     let team = Team::with_runs(1).await;
     team.push(DetailLevel::Rows).await;
     let path = team.entries().await.remove(0).path;
-    let fetch = || Mirror::new(team.client.clone()).unwrap().fetch_logs(&path);
-    assert!(matches!(fetch(), Err(TeamStoreError::RowsOnly(_))));
+    let fetch =
+        |path: &str| TeamReader::new(team.client.clone()).unwrap().fetch(path, MediaChoice::None).err();
+    assert!(matches!(fetch(&path), Some(TeamStore(TeamStoreError::RowsOnly(_)))));
 
     team.push(DetailLevel::Logs).await;
-    fetch().unwrap();
+    assert!(fetch(&path).is_none());
+    for absent in ["absent".to_owned(), format!("{path}/absent"), format!("{path}/..")] {
+        assert!(matches!(fetch(&absent), Some(NotFound(_))), "{absent}");
+    }
+    team.client.put(&team.entries().await[0].logs_object(), "not a zip".into()).await.unwrap();
+    assert!(matches!(fetch(&path), Some(TeamStore(TeamStoreError::Damaged { .. }))));
     std::fs::remove_dir_all(team.folder.path().join("store/runs")).unwrap();
-    assert!(matches!(fetch(), Err(TeamStoreError::Missing { .. })));
+    assert!(matches!(fetch(&path), Some(TeamStore(TeamStoreError::Missing { .. }))));
+    std::fs::remove_dir_all(team.folder.path().join("store")).unwrap();
+    assert!(matches!(fetch(&path), Some(TeamStore(TeamStoreError::Unreachable { .. }))));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn media_are_listed_with_the_logs_and_fetched_only_when_chosen() {
+    let team = Team::with_runs(1).await;
+    let names = ["screenshots/0.png", "screenshots/1.png", "screenshots/recording.mp4"];
+    std::fs::create_dir(team.folder.path().join("runs/run00/screenshots")).unwrap();
+    for name in names {
+        std::fs::write(team.folder.path().join("runs/run00").join(name), name).unwrap();
+    }
+    team.push(DetailLevel::Media).await;
+    let path = team.entries().await.remove(0).path;
+    let reader = TeamReader::new(team.client.clone()).unwrap();
+    assert_eq!(
+        reader.locate(&format!("{path}/trace.jsonl")).unwrap(),
+        (path.as_str().into(), LocationKind::Run)
+    );
+    let choices =
+        [MediaChoice::None, MediaChoice::Named(names[0]), MediaChoice::Screenshots, MediaChoice::All];
+    for (count, choice) in choices.into_iter().enumerate() {
+        let dir = reader.fetch(&path, choice).unwrap();
+        let on_disk: Vec<_> =
+            names.iter().filter_map(|name| std::fs::read_to_string(dir.join(name)).ok()).collect();
+        assert_eq!(on_disk, names[..count], "{choice:?}");
+        let files = runs::files_of(&dir);
+        assert!(names.iter().all(|name| files.has(name)) && !files.has("screenshots/2.png"));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_evicted_copy_is_deleted_once_nobody_holds_it() {
+    let team = Team::with_runs(260).await;
+    team.push(DetailLevel::Logs).await;
+    let entries = team.entries().await;
+    let reader = TeamReader::new(team.client.clone()).unwrap();
+    let fetch = |entry: &CatalogueEntry| reader.fetch(&entry.path, MediaChoice::None).unwrap();
+    let held = fetch(&entries[0]);
+    let others: Vec<_> = entries[1..].iter().map(|entry| fetch(entry).to_path_buf()).collect();
+    assert_eq!(others.iter().position(|dir| dir.exists()), Some(3));
+    let log = held.join("trace.jsonl");
+    assert!(log.exists());
+    drop(held);
+    assert!(!log.exists());
+    assert!(fetch(&entries[0]).join("trace.jsonl").exists());
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn new_folders_and_files_get_the_permissions_of_the_store() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let team = Team::with_runs(0).await;
+    let root = team.folder.path().join("store");
+    std::fs::set_permissions(&root, PermissionsExt::from_mode(0o770)).unwrap();
+    team.client.put("runs/key/logs.zip", "zip".into()).await.unwrap();
+    let mode = |name: &str| root.join(name).metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!(["runs", "runs/key", "runs/key/logs.zip"].map(mode), [0o770, 0o770, 0o640]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -185,19 +232,18 @@ async fn a_slow_download_does_not_delay_other_runs() {
             client.put(&name, team.client.get(&name).await.unwrap()).await.unwrap();
         }
     }
-    let mirror = Arc::new(Mirror::new(client).unwrap());
-    mirror.stamp().unwrap();
+    let reader = Arc::new(TeamReader::new(client).unwrap());
+    reader.stamp().unwrap();
 
     store.config_mut(|config| config.wait_get_per_call = Duration::from_millis(1500));
     let slow = tokio::task::spawn_blocking({
-        let mirror = mirror.clone();
+        let reader = reader.clone();
         let path = entries[0].path.clone();
-        move || mirror.fetch_logs(&path)
+        move || reader.fetch(&path, MediaChoice::None).map(drop)
     });
     tokio::time::sleep(Duration::from_millis(200)).await;
     store.config_mut(|config| config.wait_get_per_call = Duration::ZERO);
-    mirror.fetch_logs(&entries[1].path).unwrap();
-    let root = mirror.location().unwrap().root;
-    assert!(root.join(&entries[1].path).exists() && !root.join(&entries[0].path).exists());
+    assert!(runs::is_run(&reader.fetch(&entries[1].path, MediaChoice::None).unwrap()));
+    assert!(!slow.is_finished());
     slow.await.unwrap().unwrap();
 }

@@ -15,6 +15,7 @@ use index::{ArchiveFile, ArchiveSnapshot, FEEDBACK, RUNS, TABLES, Table, notes_t
 use runs::layout::CASES_FOLDER;
 
 use super::TableCache;
+use super::local_tables::is_in_scope;
 use super::scan::ParquetFiles;
 use crate::Snapshot;
 
@@ -35,6 +36,8 @@ pub(super) fn register(
             notes_table(context, &archive.notes)?
         };
         let rows = if *table == RUNS { apply_reviews(context, rows, &archive.notes)? } else { rows };
+        let rows =
+            if snapshot.scope.is_empty() { rows } else { rows.filter(is_in_scope(table, &snapshot.scope))? };
         context.register_table(table.name, rows.into_view())?;
     }
     Ok(())

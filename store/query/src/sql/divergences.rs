@@ -3,7 +3,6 @@
 //! The rows cannot be indexed, because a case's baseline changes with other suite runs and with reviews.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use analysis::{Comparison, Divergence, NearbySuiteRuns};
@@ -19,12 +18,14 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown};
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use futures::{StreamExt, TryStreamExt};
-use index::{Archive, TeamStoreError};
-use runs::{OpenedRun, RunId, open_run_redacting_own_passwords, suite_run_of};
+use runs::{
+    MediaChoice, OpenedRun, Optional, RunId, RunStore, TeamStoreError, open_run_redacting_own_passwords,
+};
 
 use crate::Snapshot;
-use crate::store::Segments;
 
+/// This many cases of a suite run are in memory at once, and share one search for their baselines.
+const CASES_PER_SEARCH: usize = 64;
 const COMPUTED_COLUMNS: [(&str, DataType); 4] = [
     ("step", DataType::Int64),
     ("kind", DataType::Utf8View),
@@ -34,8 +35,7 @@ const COMPUTED_COLUMNS: [(&str, DataType); 4] = [
 
 #[derive(Debug)]
 pub(super) struct Divergences {
-    root: PathBuf,
-    archive: Option<Arc<dyn Archive>>,
+    store: Arc<dyn RunStore>,
     /// The plan that lists the failed cases, with `run_id` first.
     ///
     /// A `DataFrame` would hold the session, which holds this table, and that cycle would never be freed.
@@ -44,7 +44,7 @@ pub(super) struct Divergences {
 
 struct FailedCase {
     row: usize,
-    dir: PathBuf,
+    id: RunId,
 }
 
 /// The computed values of one row. Both are `None` if the case has no baseline.
@@ -56,11 +56,7 @@ struct CaseComparison {
 
 impl Divergences {
     pub fn new(snapshot: &Snapshot, cases: LogicalPlan) -> Self {
-        let archive = match &snapshot.segments {
-            Segments::Local(_) => None,
-            Segments::Archived { archive, .. } => Some(archive.clone()),
-        };
-        Self { root: snapshot.root.clone(), archive, cases }
+        Self { store: snapshot.run_store.clone(), cases }
     }
 
     /// Appends the computed columns to `cases`.
@@ -69,8 +65,8 @@ impl Divergences {
     async fn add_computed_columns(&self, cases: RecordBatch, threads: usize) -> Result<RecordBatch> {
         let mut by_suite_run = BTreeMap::<_, Vec<_>>::new();
         for (row, run_id) in cases.column(0).as_string_view().iter().enumerate() {
-            let dir = self.root.join(run_id.unwrap_or_default());
-            by_suite_run.entry(dir.parent().map(Path::to_owned)).or_default().push(FailedCase { row, dir });
+            let id = RunId::from(run_id.unwrap_or_default());
+            by_suite_run.entry(id.suite_run()).or_default().push(FailedCase { row, id });
         }
         let tasks =
             futures::stream::iter(by_suite_run.into_values()).map(|cases| self.fetch_and_compare(cases));
@@ -89,13 +85,13 @@ impl Divergences {
 
     /// Compares the cases of one suite run with their baselines, and returns each result with its row number.
     async fn fetch_and_compare(&self, cases: Vec<FailedCase>) -> Result<Vec<(usize, CaseComparison)>> {
-        let root = self.root.clone();
-        let archive = self.archive.clone();
+        let store = self.store.clone();
         let task = SpawnedTask::spawn_blocking(move || {
-            if let Some(archive) = archive {
-                fetch_with_baselines(archive.as_ref(), &root, &cases)?;
+            let mut rows = Vec::new();
+            for cases in cases.chunks(CASES_PER_SEARCH) {
+                rows.extend(compare_with_baselines(store.as_ref(), cases)?);
             }
-            Ok::<_, TeamStoreError>(compare_with_baselines(&root, &cases))
+            Ok::<_, TeamStoreError>(rows)
         });
         let compared =
             task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?;
@@ -104,37 +100,37 @@ impl Divergences {
 }
 
 /// Opens a run without the known secrets, because no computed column holds any of a run's text.
-fn open_run(dir: &Path) -> OpenedRun {
-    open_run_redacting_own_passwords(dir, &Default::default())
+///
+/// Returns `None` if the run is gone, or if only its rows were pushed.
+fn open_run(store: &dyn RunStore, id: &str) -> Result<Option<OpenedRun>, TeamStoreError> {
+    let dir = store.fetch(id, MediaChoice::None).if_logs_exist()?;
+    Ok(dir.map(|dir| open_run_redacting_own_passwords(&dir, &Default::default())))
 }
 
-fn fetch_with_baselines(
-    archive: &dyn Archive,
-    root: &Path,
+/// Compares `cases`, which are all of one suite run.
+fn compare_with_baselines(
+    store: &dyn RunStore,
     cases: &[FailedCase],
-) -> Result<(), TeamStoreError> {
-    let suite_run = cases.first().and_then(|case| RunId::from_path(root, &case.dir)?.suite_run());
-    let Some(suite_run) = suite_run else { return Ok(()) };
-    if !archive.has_logs(&suite_run)? {
-        return Ok(());
-    }
-    archive.fetch_logs(&suite_run)?;
-    let ids: Vec<_> =
-        cases.iter().filter_map(|case| Some(open_run(&case.dir).run.started.case?.case_id)).collect();
-    archive.fetch_history(&suite_run, &ids.iter().map(String::as_str).collect::<Vec<_>>(), false)
-}
-
-fn compare_with_baselines(root: &Path, cases: &[FailedCase]) -> Vec<(usize, CaseComparison)> {
-    let siblings = cases.first().and_then(|case| suite_run_of(&case.dir)).map(NearbySuiteRuns::of);
-    let compare = |dir: &Path| {
-        let opened = open_run(dir);
-        let baseline = siblings.as_ref()?.baseline_for(&opened)?;
-        Some(CaseComparison {
-            baseline_run_id: Some(RunId::from_path(root, &baseline)?.into()),
-            divergence: Comparison::of(&open_run(&baseline), &opened).divergence,
-        })
+) -> Result<Vec<(usize, CaseComparison)>, TeamStoreError> {
+    let opened: Vec<_> = cases.iter().map(|case| open_run(store, &case.id)).collect::<Result<_, _>>()?;
+    let case_ids: Vec<_> = opened.iter().flatten().filter_map(NearbySuiteRuns::case_to_search).collect();
+    let nearby = match cases.first().and_then(|case| case.id.suite_run()) {
+        Some(suite_run) => NearbySuiteRuns::search(store, &suite_run, &case_ids, false)?,
+        None => NearbySuiteRuns::default(),
     };
-    cases.iter().map(|case| (case.row, compare(&case.dir).unwrap_or_default())).collect()
+    let mut rows = Vec::new();
+    for (case, opened) in cases.iter().zip(&opened) {
+        let mut compared = CaseComparison::default();
+        if let Some(opened) = opened
+            && let Some(id) = nearby.baseline_for(opened)
+            && let Some(baseline) = open_run(store, id)?
+        {
+            compared.baseline_run_id = Some(id.to_string());
+            compared.divergence = Comparison::of(&baseline, opened).divergence;
+        }
+        rows.push((case.row, compared));
+    }
+    Ok(rows)
 }
 
 #[async_trait]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::prelude::{SessionContext, col, lit, starts_with};
-use index::{LocalSnapshot, TABLES};
+use datafusion::prelude::{Expr, SessionContext, col, lit, starts_with};
+use index::{LocalSnapshot, TABLES, Table};
 use object_store::ObjectStoreExt;
 use object_store::local::LocalFileSystem;
 use object_store::memory::InMemory;
@@ -50,12 +50,16 @@ pub(super) async fn register(
         if snapshot.scope.is_empty() {
             context.register_table(table.name, Arc::new(provider))?;
         } else {
-            let path = col(table.path_column());
-            let is_under_scope = starts_with(path.clone(), lit(format!("{}/", snapshot.scope)));
-            let is_in_scope = path.eq(lit(&snapshot.scope)).or(is_under_scope);
-            let rows = context.read_table(Arc::new(provider))?.filter(is_in_scope)?;
+            let rows = context.read_table(Arc::new(provider))?.filter(is_in_scope(table, &snapshot.scope))?;
             context.register_table(table.name, rows.into_view())?;
         }
     }
     Ok(())
+}
+
+/// Returns the condition that a row of `table` belongs to a run at or under `scope`.
+pub(super) fn is_in_scope(table: &Table, scope: &str) -> Expr {
+    let path = col(table.path_column());
+    let is_under_scope = starts_with(path.clone(), lit(format!("{scope}/")));
+    path.eq(lit(scope)).or(is_under_scope)
 }

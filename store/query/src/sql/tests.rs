@@ -4,7 +4,7 @@ use std::sync::Arc;
 use events::{
     Body, FailureKind, LlmReplied, LogWriter, Redactor, RunFinished, RunStarted, Status, Totals, Usage,
 };
-use index::{DetailLevel, IndexError, Mirror, StoreClient, TeamStoreError};
+use index::{DetailLevel, IndexError, StoreClient, StoreLocation, TeamStoreError};
 use runs::Location;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -48,10 +48,7 @@ async fn push_to_team_store(folder: &Path) -> impl Fn() -> Store + use<> {
     index::push(&location, &client, DetailLevel::Logs, &Redactor::default(), Arc::new(|_, _| {}))
         .await
         .unwrap();
-    move || {
-        let mirror = Mirror::new(client.clone()).unwrap();
-        Store::of_root(mirror.location().unwrap(), Arc::new(|_, _| {})).with_archive(Some(Arc::new(mirror)))
-    }
+    move || Store::of_root(StoreLocation::in_team_store(client.clone(), "").unwrap(), Arc::new(|_, _| {}))
 }
 
 fn secrets() -> Redactor {

@@ -28,10 +28,22 @@ pub enum TeamStoreError {
     /// The entry at this path was pushed without its logs.
     #[error("only the rows of {0} were pushed, and not its files")]
     RowsOnly(String),
-    /// The run at this path is no longer in the store.
-    #[error("{0} has been pruned")]
-    Pruned(String),
+    /// An entry's zip of logs cannot be unpacked.
+    #[error("the logs of {path} are damaged: {cause}")]
+    Damaged {
+        /// The entry's address.
+        path: String,
+        /// What is wrong with the zip.
+        cause: String,
+    },
     /// A file on this computer could not be read, written or encoded.
     #[error("{0}")]
     Local(String),
+}
+
+impl TeamStoreError {
+    /// Returns true if an entry could not be fetched for a reason that does not apply to other entries.
+    pub fn affects_only_one_entry(&self) -> bool {
+        matches!(self, Self::Missing { .. } | Self::RowsOnly(_) | Self::Damaged { .. })
+    }
 }

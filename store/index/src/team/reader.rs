@@ -1,0 +1,340 @@
+//! Reads the runs of a team store. An entry's logs are downloaded when it is opened, and a screenshot or video
+//! only when it is asked for.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use events::{Event, NoteAdded, RunFiles, Timestamp};
+use futures::{StreamExt, TryStreamExt};
+use runs::{
+    EntryListing, FetchedPath, ListedEntry, ListedSuiteRun, LocationKind, MediaChoice, NoteError, OpenError,
+    OpenedRun, RunId, RunStore, SuiteRunOutline, layout, notes_path,
+};
+use sha2::{Digest, Sha256};
+use tokio::runtime::Handle;
+
+use super::entry_cache::{CachedEntry, EntryCache, EntryContents, lock, write_notes};
+use super::record::{Note, Record};
+use super::{Catalogue, CatalogueEntry, MAX_CONCURRENT_REQUESTS, StoreClient, TeamStoreError};
+
+/// The catalogue is cached this long, because one page needs it many times and an open page polls every second.
+pub(super) const CATALOGUE_MAX_AGE: Duration = Duration::from_secs(5);
+
+/// The [`RunStore`] of a team store. What it has downloaded is deleted when it is dropped.
+pub struct TeamReader {
+    pub(super) client: StoreClient,
+    cache: EntryCache,
+    runtime: Handle,
+    /// The latest catalogue, and the time when reading it began.
+    catalogue: Mutex<Option<(Instant, Arc<Catalogue>)>>,
+    /// This lock is held while the catalogue is read, so that concurrent callers share one read.
+    refresh_lock: Mutex<()>,
+}
+
+impl fmt::Debug for TeamReader {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "TeamReader({})", self.client.name)
+    }
+}
+
+/// These methods are the reader's only uses of the catalogue, apart from listing rows for SQL.
+impl TeamReader {
+    /// Returns a catalogue whose reading began at most `max_age` before this call.
+    pub(super) fn catalogue(&self, max_age: Duration) -> Result<Arc<Catalogue>, TeamStoreError> {
+        let requested_at = Instant::now();
+        let fresh_enough = || match &*lock(&self.catalogue) {
+            Some((read_at, catalogue)) if *read_at + max_age > requested_at => Some(catalogue.clone()),
+            _ => None,
+        };
+        if let Some(catalogue) = fresh_enough() {
+            return Ok(catalogue);
+        }
+        let _refreshing = lock(&self.refresh_lock);
+        if let Some(catalogue) = fresh_enough() {
+            return Ok(catalogue);
+        }
+        let (_, stale) = lock(&self.catalogue).clone().unzip();
+        let read_at = Instant::now();
+        let catalogue = self.block_on(stale.unwrap_or_default().refresh(&self.client))?;
+        *lock(&self.catalogue) = Some((read_at, catalogue.clone()));
+        Ok(catalogue)
+    }
+
+    fn entry_containing(
+        &self,
+        path: &str,
+        max_age: Duration,
+    ) -> Result<Option<CatalogueEntry>, TeamStoreError> {
+        Ok(self.catalogue(max_age)?.entry_containing(path).cloned())
+    }
+
+    fn entries_at_or_under(&self, folder: &str) -> Result<Vec<CatalogueEntry>, TeamStoreError> {
+        let folder = RunId::from(folder);
+        let catalogue = self.catalogue(CATALOGUE_MAX_AGE)?;
+        Ok(catalogue.entries().filter(|entry| folder.is_at_or_above(&entry.path)).cloned().collect())
+    }
+
+    /// Returns the notes on each run of `entry`, oldest first, by the run's id.
+    fn notes_on(&self, entry: &CatalogueEntry) -> Result<NotesByRun, TeamStoreError> {
+        let catalogue = self.catalogue(CATALOGUE_MAX_AGE)?;
+        let mut notes = NotesByRun::new();
+        for (note, event) in catalogue.notes_on(&entry.key) {
+            notes
+                .entry(format!("{}{}", entry.path, note.path_suffix).into())
+                .or_default()
+                .push(event.clone());
+        }
+        Ok(notes)
+    }
+
+    fn commit_note(&self, note: Note) -> Result<(), TeamStoreError> {
+        let record = Record { notes: vec![note], ..Record::default() };
+        self.block_on(record.commit(&self.client)).map(drop)
+    }
+}
+
+type NotesByRun = HashMap<RunId, Vec<Event>>;
+
+impl TeamReader {
+    /// Creates the reader's temporary folder. The caller must be in tokio's multi-threaded runtime.
+    pub fn new(client: StoreClient) -> Result<Self, TeamStoreError> {
+        Ok(Self {
+            client,
+            cache: EntryCache::new().map_err(cannot_write)?,
+            runtime: Handle::current(),
+            catalogue: Mutex::default(),
+            refresh_lock: Mutex::default(),
+        })
+    }
+
+    /// Returns the private folder that holds the reader's downloads. It is no folder of runs.
+    pub fn temporary_folder(&self) -> &Path {
+        self.cache.folder()
+    }
+
+    fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        tokio::task::block_in_place(|| self.runtime.block_on(work))
+    }
+
+    /// Returns the entry that contains `path`.
+    fn find_entry(&self, path: &str) -> Result<CatalogueEntry, OpenError> {
+        let not_found = || OpenError::NotFound(path.to_owned());
+        if !RunFiles::is_plain_name(path) {
+            return Err(not_found());
+        }
+        match self.entry_containing(path, CATALOGUE_MAX_AGE)? {
+            Some(entry) => Ok(entry),
+            // A link may point to a run that was pushed after the catalogue was cached.
+            None => self.entry_containing(path, Duration::ZERO)?.ok_or_else(not_found),
+        }
+    }
+
+    /// Returns the local copy of `entry`, with its logs and its current notes, and what is known about it.
+    fn fetch_entry(
+        &self,
+        entry: CatalogueEntry,
+    ) -> Result<(Arc<CachedEntry>, Arc<EntryContents>), TeamStoreError> {
+        if !entry.was_pushed_with_logs() {
+            return Err(TeamStoreError::RowsOnly(entry.path));
+        }
+        let copy = self.cache.copy_of(entry).map_err(cannot_write)?;
+        // Each copy has its own lock, so a slow download delays no other entry.
+        let mut state = lock(&copy.state);
+        let contents = match state.contents.clone() {
+            Some(contents) => contents,
+            None => state.contents.insert(Arc::new(self.download_logs(&copy)?)).clone(),
+        };
+        let catalogue = Arc::downgrade(&self.catalogue(CATALOGUE_MAX_AGE)?);
+        if !Weak::ptr_eq(&state.notes_from, &catalogue) {
+            self.update_notes(&copy, &contents)?;
+            state.notes_from = catalogue;
+        }
+        drop(state);
+        Ok((copy, contents))
+    }
+
+    fn download_logs(&self, copy: &CachedEntry) -> Result<EntryContents, TeamStoreError> {
+        let packed = self.block_on(self.client.get(&copy.entry.logs_object()))?;
+        copy.unpack(&packed).map_err(|error| match error.raw_os_error() {
+            Some(_) => cannot_write(error),
+            None => {
+                TeamStoreError::Damaged { path: self.address_of(&copy.entry.path), cause: error.to_string() }
+            }
+        })
+    }
+
+    /// Writes the notes on each run of the copy. A replay also gets the notes on its recording, which may
+    /// withdraw its pass, so that the recording itself need not be downloaded.
+    fn update_notes(&self, copy: &CachedEntry, contents: &EntryContents) -> Result<(), TeamStoreError> {
+        for (run, notes) in self.notes_on(&copy.entry)? {
+            if let Some(dir) = copy.local_path(&run).filter(|dir| dir.exists()) {
+                write_notes(&notes_path(&dir), &notes).map_err(cannot_write)?;
+            }
+        }
+        let mut notes_by_entry = HashMap::new();
+        for (dir, possible_recordings) in &contents.replays {
+            for recording in possible_recordings {
+                // The cases of a suite run usually replay those of one other, which is then looked up only once.
+                let holder = recording.suite_run().unwrap_or_else(|| recording.clone());
+                if !notes_by_entry.contains_key(&holder) {
+                    let entry = self.entry_containing(&holder, CATALOGUE_MAX_AGE)?;
+                    notes_by_entry
+                        .insert(holder.clone(), entry.map(|entry| self.notes_on(&entry)).transpose()?);
+                }
+                let Some(notes_by_run) = &notes_by_entry[&holder] else { continue };
+                if let Some(notes) = notes_by_run.get(recording) {
+                    write_notes(&dir.join(layout::RECORDING_NOTES_FILE), notes).map_err(cannot_write)?;
+                }
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Downloads each object into its file, and passes its size to `on_written`. No reader sees half a file.
+    pub(super) fn download_all(
+        &self,
+        downloads: Vec<(String, PathBuf)>,
+        on_written: impl Fn(u64),
+    ) -> Result<(), TeamStoreError> {
+        if downloads.is_empty() {
+            return Ok(());
+        }
+        let on_written = &on_written;
+        let download = |(object, file): (String, PathBuf)| async move {
+            let bytes = self.client.get(&object).await?;
+            self.cache.write_atomically(&file, &bytes).map_err(cannot_write)?;
+            on_written(bytes.len() as u64);
+            Ok::<_, TeamStoreError>(())
+        };
+        let results =
+            futures::stream::iter(downloads).map(download).buffer_unordered(MAX_CONCURRENT_REQUESTS);
+        self.block_on(results.try_collect())
+    }
+
+    /// Locates a path that no entry contains.
+    fn locate_folder(&self, path: &str) -> Result<(RunId, LocationKind), OpenError> {
+        let entries = self.entries_at_or_under(path)?;
+        if entries.is_empty() {
+            return Err(OpenError::NotFound(path.to_owned()));
+        }
+        let is_suite = entries.iter().all(|entry| is_suite_run_in(entry, path));
+        Ok((path.into(), if is_suite { LocationKind::Suite } else { LocationKind::Root }))
+    }
+}
+
+impl RunStore for TeamReader {
+    fn address_of(&self, path: &str) -> String {
+        let store = self.client.name.trim_end_matches(std::path::is_separator);
+        if path.is_empty() { store.to_owned() } else { format!("{store}/{path}") }
+    }
+
+    fn locate(&self, path: &str) -> Result<(RunId, LocationKind), OpenError> {
+        if path.is_empty() {
+            return Ok((RunId::default(), LocationKind::Root));
+        }
+        let entry = match self.find_entry(path) {
+            Err(OpenError::NotFound(_)) => return self.locate_folder(path),
+            entry => entry?,
+        };
+        let id = RunId::from(path);
+        if id == entry.path {
+            return Ok((id, if entry.suite.is_some() { LocationKind::SuiteRun } else { LocationKind::Run }));
+        }
+        // SQL can select a case that has no logs in the store.
+        if !entry.was_pushed_with_logs() && id.suite_run().is_some_and(|suite_run| suite_run == entry.path) {
+            return Ok((id, LocationKind::Run));
+        }
+        let fetched = self.fetch(path, MediaChoice::None)?;
+        runs::target_of(fetched.to_path_buf())
+            .and_then(|(dir, kind)| Some((self.id_of(&dir)?, kind)))
+            .ok_or_else(|| OpenError::NotFound(path.to_owned()))
+    }
+
+    fn fetch(&self, path: &str, media: MediaChoice) -> Result<FetchedPath, OpenError> {
+        let (copy, contents) = self.fetch_entry(self.find_entry(path)?)?;
+        let within_entry = path[copy.entry.path.len()..].trim_start_matches('/');
+        let is_wanted = |name: &&String| {
+            let below = if within_entry.is_empty() {
+                Some(name.as_str())
+            } else {
+                name.strip_prefix(within_entry).and_then(|rest| rest.strip_prefix('/'))
+            };
+            *name == within_entry || below.is_some_and(|name| media.includes(name))
+        };
+        let wanted = contents.media.iter().filter(is_wanted);
+        let files = wanted.map(|name| (copy.entry.media_object(name), copy.files_dir.join(name)));
+        self.download_all(files.filter(|(_, file)| !file.exists()).collect(), |size| copy.add_bytes(size))?;
+        self.cache.evict();
+
+        let local = copy.local_path(path).filter(|local| local.exists());
+        Ok(FetchedPath::temporary(local.ok_or_else(|| OpenError::NotFound(path.to_owned()))?, copy))
+    }
+
+    fn id_of(&self, fetched: &Path) -> Option<RunId> {
+        self.cache.id_of(fetched)
+    }
+
+    fn entries(&self, path: &str) -> Result<EntryListing, TeamStoreError> {
+        let mut entries = self.entries_at_or_under(path)?;
+        if entries.is_empty() {
+            entries.extend(self.entry_containing(path, CATALOGUE_MAX_AGE)?);
+        }
+        entries.sort_by_key(|entry| entry.started_at);
+        Ok(EntryListing { entries: entries.into_iter().map(describe_entry).collect(), problems: Vec::new() })
+    }
+
+    fn suite_runs_in(&self, folder: &str) -> Result<Vec<ListedSuiteRun>, TeamStoreError> {
+        let mut entries = self.entries_at_or_under(folder)?;
+        entries.retain(|entry| entry.was_pushed_with_logs() && is_suite_run_in(entry, folder));
+        let describe = |entry: CatalogueEntry| ListedSuiteRun {
+            path: entry.path.into(),
+            started_at: entry.started_at,
+            outline: entry
+                .suite
+                .map(|suite| SuiteRunOutline { suite_id: suite.id, passed_cases: suite.passed }),
+        };
+        Ok(entries.into_iter().map(describe).collect())
+    }
+
+    fn add_note(
+        &self,
+        path: &str,
+        opened: &OpenedRun,
+        step: Option<u32>,
+        note: NoteAdded,
+    ) -> Result<(), NoteError> {
+        let event = opened.note_event(step, note)?;
+        let entry = self.find_entry(path)?;
+        self.commit_note(Note::new(&entry, &path[entry.path.len()..], &event)).map_err(OpenError::from)?;
+        // The note is saved, so a failed refresh must not make the user send it again.
+        if let Err(error) = self.catalogue(Duration::ZERO) {
+            tracing::warn!("the note was saved, but may not show yet: {error}");
+        }
+        Ok(())
+    }
+}
+
+fn is_suite_run_in(entry: &CatalogueEntry, folder: &str) -> bool {
+    entry.suite.is_some() && RunId::from(entry.path.as_str()).parent() == folder
+}
+
+fn describe_entry(entry: CatalogueEntry) -> ListedEntry {
+    // The name of the zip changes with its contents, and the detail changes when a later push adds the logs.
+    let digest = Sha256::digest(format!("{} {}", entry.logs_object(), entry.was_pushed_with_logs()));
+    let last_event_at = Timestamp::from_timestamp_micros(entry.last_event_micros);
+    ListedEntry {
+        path: entry.path.into(),
+        kind: None,
+        run_count: entry.runs,
+        stamp: u64::from_le_bytes(digest[..8].try_into().expect("a digest is longer than a stamp")),
+        modified: last_event_at.filter(|_| entry.last_event_micros != 0).map(Into::into),
+    }
+}
+
+fn cannot_write(error: io::Error) -> TeamStoreError {
+    TeamStoreError::Local(format!("cannot write in {}: {error}", std::env::temp_dir().display()))
+}
