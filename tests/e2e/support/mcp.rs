@@ -17,8 +17,13 @@ pub fn greeting() -> Value {
 
 impl McpClient {
     pub fn start(sandbox: &Sandbox) -> Self {
+        Self::start_with(sandbox, &[])
+    }
+
+    pub fn start_with(sandbox: &Sandbox, options: &[&str]) -> Self {
+        let arguments = [&["mcp", "serve"], options].concat();
         let mut child =
-            sandbox.command(&["mcp", "serve"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            sandbox.command(&arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut client = Self { replies: BufReader::new(child.stdout.take().unwrap()).lines(), child };
         assert_eq!(client.request("initialize", greeting())["serverInfo"]["name"], "harmonyrun");
         client.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));

@@ -1,5 +1,6 @@
 //! Tests the team store, both in a shared folder and on a real S3 server.
 
+mod commands;
 mod copies;
 mod minio;
 mod on_s3;

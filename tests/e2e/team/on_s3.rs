@@ -171,3 +171,24 @@ fn a_failed_cases_page_takes_at_most_five_requests_and_each_image_one_more() {
     assert_eq!(viewer.get(image).bytes, std::fs::read(lab.root().join(&image["/files/".len()..])).unwrap());
     assert_eq!(relay.requests().iter().filter(|line| line.contains("/media/")).count(), 1);
 }
+
+#[test]
+#[ignore = "needs minio"]
+fn a_path_after_a_buckets_address_finds_the_store_by_its_marker() {
+    let mut sandbox = Sandbox::new();
+    let _minio = Minio::start(&mut sandbox);
+    native::passed(&sandbox.root().join("lab/20260101_200000_0000000a"), "Open the cart", 10);
+    sandbox.run(&["push", "trajectories", STORE]).exits(0);
+    let address = format!("{STORE}/lab/20260101_200000_0000000a");
+    for named in [address.as_str(), &format!("{STORE}/lab/"), STORE] {
+        assert_has(&sandbox.run(&["show", named]).exits(0).stdout, &address);
+    }
+    assert_has(&sandbox.run(&["show", &format!("{STORE}/absent")]).exits(2).stderr, "absent was not found");
+    assert_has(
+        &sandbox.run(&["show", &format!("{STORE}-not/lab")]).exits(2).stderr,
+        "nothing has been pushed",
+    );
+    for with_secret in ["s3://me:hun/ter2@bucket/lab".to_owned(), format!("{STORE}-not?key=hun")] {
+        assert_lacks(&sandbox.run(&["show", &with_secret]).exits(2).stderr, "hun");
+    }
+}

@@ -12,14 +12,8 @@ use crate::support::{
 
 const STORE: &str = "团队";
 /// These texts mark the lines of a page that differ between a local folder and a store.
-const LOCAL_ONLY_LINES: [&str; 6] = [
-    "This note is shared with the whole team",
-    "data-version",
-    "data-open-folder",
-    "data-command",
-    "data-copy=\"\"",
-    "With a command, which lists what it will send and asks you first",
-];
+const LOCAL_ONLY_LINES: [&str; 4] =
+    ["This note is shared with the whole team", "data-version", "data-open-folder", "data-command"];
 
 fn push(sandbox: &Sandbox) -> String {
     sandbox.run(&["push", "trajectories", STORE]).exits(0).stdout
