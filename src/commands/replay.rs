@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use query::printable;
 use runner::{RecordedRun, RunRequest};
-use runs::{Location, LocationKind};
+use runs::{Location, LocationKind, MediaChoice};
 
 use super::options::RecordingArguments;
 use super::run::RunOutput;
-use super::runs_folder::locate_path_or_id;
+use super::runs_folder::locate_anywhere;
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::print_stdout;
 
@@ -17,7 +17,7 @@ use crate::terminal::print_stdout;
     after_help = "Exit codes: 0 passed, 1 failed or diverged, 2 invalid input, 3 unconfirmed or another error, 70 HarmonyRun crashed, 130 interrupted."
 )]
 pub struct Arguments {
-    /// The folder or id of a run or case that passed, or of a run that an MCP client recorded
+    /// The folder, id or store address of a run or case that passed, or of a run that an MCP client recorded
     run: PathBuf,
     /// Let the agent take over when the screen differs from the recording
     #[arg(long)]
@@ -36,18 +36,22 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let mut loaded = crate::settings::load_if_present(arguments.recording.config.as_deref())?;
     arguments.recording.apply(&mut loaded.config);
     loaded.config.device.serial = arguments.device.or(loaded.config.device.serial.take());
-    let location = locate_path_or_id(Some(arguments.run), arguments.recording.config.as_deref())?;
-    let dir = location.target_path();
-    if location.target != LocationKind::Run {
-        return Err(CliError::usage(format!("{} is not one run", dir.display()))
+    let location = locate_anywhere(Some(arguments.run), arguments.recording.config.as_deref()).await?;
+    let named = location.selection();
+    if named.kind != LocationKind::Run {
+        return Err(CliError::usage(format!("{} is not one run", named.address()))
             .help("to replay a suite: harmonyrun test SUITE --replay"));
     }
-    let is_stored_here =
-        Location::of(&loaded.config.logging.trajectory_path).is_ok_and(|here| here.root == location.root);
-    let invalid = |error| CliError::usage(format!("{} cannot be replayed: {error}", dir.display()));
-    let run_id = is_stored_here.then(|| location.path.clone());
+    let is_stored_here = Location::of(&loaded.config.logging.trajectory_path)
+        .is_ok_and(|here| location.folder().is_some_and(|folder| folder.root == here.root));
+    let invalid = |error| CliError::usage(format!("{} cannot be replayed: {error}", named.address()));
+    let run_id = is_stored_here.then(|| named.path.clone());
+    // A check may compare the screen with a screenshot, so the files are kept until the replay has ended.
+    let dir = named.fetch(MediaChoice::Screenshots)?;
     let mut recording = RecordedRun::open(&dir, run_id, &loaded.config, arguments.heal).map_err(invalid)?;
-    recording.learn_from_passes_near(&location);
+    if let Some(folder) = location.folder() {
+recording.learn_from_passes_near(folder);
+}
     if arguments.show_checks {
         let secrets = loaded.known_secrets();
         for line in recording.describe_checks() {

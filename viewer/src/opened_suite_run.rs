@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use analysis::Cause;
 use events::{Problem, Redactor, Run, Status, SuiteRun, SuiteStatus};
-use runs::layout::{CASES_FOLDER, ELEMENTS_FOLDER};
-use runs::{EntryKind, OpenedRun, RunId, SuiteRunFolder, discover};
+use runs::layout::{CASES_FOLDER, ELEMENTS_FOLDER, case_dir};
+use runs::{OpenedRun, SuiteRunFolder, stamp_of_own_files};
 
 /// A suite run with the runs of all its cases.
 pub(crate) struct OpenedSuiteRun {
@@ -38,13 +38,6 @@ struct CaseState {
     listed_status: Option<Status>,
 }
 
-/// Returns a stamp of the run at `path` that leaves out the files of its suite run, which change with every
-/// other case. Returns `None` if there is no run there.
-pub(crate) fn own_stamp(root: &Path, path: &str) -> Option<u64> {
-    let mut entries = discover(root, path).entries.into_iter();
-    entries.find(|entry| entry.path == path && entry.kind == EntryKind::Run).map(|entry| entry.stamp)
-}
-
 /// Returns true if a file that the pages need was missing. No stamp changes when it appears.
 pub(crate) fn lacks_files(opened: &OpenedRun) -> bool {
     opened.missing_files.iter().any(|name| !name.starts_with(&format!("{ELEMENTS_FOLDER}/")))
@@ -66,11 +59,11 @@ impl OpenedCase {
 }
 
 impl OpenedSuiteRun {
-    /// Reads the suite run at `path`. `earlier` is an earlier result for the same path and secrets.
-    pub fn read(root: &Path, path: &str, secrets: &Redactor, earlier: Option<&Self>) -> Self {
-        let folder = SuiteRunFolder::open(&root.join(path), secrets);
+    /// Reads the suite run in `dir`. `earlier` is an earlier result for the same folder and secrets.
+    pub fn read(dir: &Path, secrets: &Redactor, earlier: Option<&Self>) -> Self {
+        let folder = SuiteRunFolder::open(dir, secrets);
         let summary = folder.fold(&[], &Redactor::default());
-        let states = list_cases(root, &path.into(), &summary);
+        let states = list_cases(dir, &summary);
 
         // Once a suite run has ended, a change to its own files may affect any case that depends on them.
         let is_reusable = |name: &str, case: &OpenedCase| {
@@ -95,7 +88,7 @@ impl OpenedSuiteRun {
             None => new_redactor,
             // A new password has been found, and any of the reused cases may show it.
             Some(redactor) if redactor.lacks_secrets_of(&new_redactor) => {
-                return Self::read(root, path, secrets, None);
+                return Self::read(dir, secrets, None);
             }
             Some(redactor) => redactor.clone(),
         };
@@ -117,17 +110,17 @@ impl OpenedSuiteRun {
     }
 }
 
-/// Returns the state of each case of the suite run at `path`, by the name of its folder.
-fn list_cases(root: &Path, path: &RunId, summary: &SuiteRun) -> BTreeMap<String, CaseState> {
+/// Returns the state of each case of the suite run in `dir`, by the name of its folder.
+fn list_cases(dir: &Path, summary: &SuiteRun) -> BTreeMap<String, CaseState> {
     let attempts = summary.results.iter().flat_map(|result| &result.attempts);
     let statuses: HashMap<_, _> = attempts.map(|attempt| (attempt.folder.as_str(), attempt.status)).collect();
     let state_of = |name: String| {
-        let own_stamp = own_stamp(root, &path.case_path(&name))?;
+        let own_stamp = stamp_of_own_files(&case_dir(dir, &name))?;
         let listed_status = statuses.get(name.as_str()).copied();
         Some((name, CaseState { own_stamp, listed_status }))
     };
     // Links are not followed, as in any search for runs.
-    let cases_dir = root.join(path).join(CASES_FOLDER);
+    let cases_dir = dir.join(CASES_FOLDER);
     let children =
         cases_dir.read_dir().ok().filter(|_| !cases_dir.is_symlink()).into_iter().flatten().flatten();
     let folders = children.filter(|child| child.file_type().is_ok_and(|kind| kind.is_dir()));

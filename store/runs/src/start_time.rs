@@ -59,10 +59,10 @@ fn first_time(log: &Path) -> Option<Timestamp> {
         v: u64,
         ts: Timestamp,
     }
-    serde_json::from_slice::<Line>(&first_line(log)?).ok().filter(|line| line.v > 1).map(|line| line.ts)
+    serde_json::from_slice::<Line>(&read_first_line(log)?).ok().filter(|line| line.v > 1).map(|line| line.ts)
 }
 
-pub(crate) fn first_line(log: &Path) -> Option<Vec<u8>> {
+pub(crate) fn read_first_line(log: &Path) -> Option<Vec<u8>> {
     // Opening a named pipe would block.
     if !log.is_file() {
         return None;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use index::TeamStoreError;
 use query::{NEWEST_FIRST, QueryError, Snapshot};
-use runs::RunId;
+use runs::{Location, RunId};
 use runs::layout::{CASES_FOLDER, INDEX_FOLDER};
 
 use crate::index_query::query_values;
@@ -25,11 +25,15 @@ impl Activity {
     /// Returns an activity that watches only the journal, which reports a change to a finished run. Watching such
     /// a run itself would keep `prune` from moving its parent folder on Windows.
     fn idle(folder: &RunsFolder) -> Self {
-        Self { running: BTreeSet::new(), folders: vec![folder.location.root.join(INDEX_FOLDER)] }
+        let index_folder = folder.location.folder().map(|local| local.root.join(INDEX_FOLDER));
+Self { running: BTreeSet::new(), folders: index_folder.into_iter().collect() }
     }
 
     /// Returns the activity of the whole folder.
     pub async fn of_root(folder: &RunsFolder, snapshot: Snapshot) -> Result<Self, QueryError> {
+        let mut activity = Self::idle(folder);
+        // A team store has no running runs, and no folder to watch.
+        let Some(Location { root, confined_to, .. }) = folder.location.folder() else { return Ok(activity) };
         let suites_sql = format!(
             "SELECT path AS value FROM (
                 SELECT max(path) AS path, max(started_at) AS started_at FROM suite_runs GROUP BY suite_id
@@ -44,9 +48,7 @@ impl Activity {
             query_values::<RunId>(&snapshot, "SELECT path AS value FROM runs WHERE status = 'running'", &[]),
             query_values::<RunId>(&snapshot, &suites_sql, &[]),
         )?;
-        let root = &folder.location.root;
-        let mut activity = Self::idle(folder);
-        activity.folders.push(root.join(&folder.location.confined_to));
+        activity.folders.push(root.join(confined_to));
         activity.folders.extend(one_run_of_each_suite.iter().map(|path| root.join(path.parent())));
         activity.folders.extend(suite_runs.iter().map(|path| root.join(path).join(CASES_FOLDER)));
         for path in suite_runs.into_iter().chain(runs) {

@@ -19,10 +19,10 @@ use events::{SUITE_LOG, TRACE_LOG, is_being_written};
 use index::TeamStoreError;
 use monitor::Announcement;
 pub(crate) use monitor::Monitors;
-use runs::{discover, is_run, stamp_of_run};
+use runs::{is_run, stamp_of_run};
 
 use crate::page::{Page, respond_blocking};
-use crate::runs_folder::{OpenError, Optional, RunsFolder};
+use crate::runs_folder::{OpenError, Optional, RunsFolder, stamp_of_folder};
 
 /// A quiet stream sends a comment this often. That keeps tunnels open, and finds out when a page has gone.
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(10);
@@ -63,11 +63,8 @@ pub(crate) async fn stream_changes(State(monitors): State<Arc<Monitors>>, page: 
 /// Returns a text that changes when the files at `path` change, and when their writer stops.
 fn read_version(folder: &RunsFolder, path: &str) -> Result<String, TeamStoreError> {
     let Some(dir) = folder.resolve(path).optional()? else { return Ok("gone".to_owned()) };
-    let (stamp, log) = if is_run(&dir) {
-        (stamp_of_run(&dir), TRACE_LOG)
-    } else {
-        (discover(&folder.location.root, &folder.relative_path(&dir)).stamp(), SUITE_LOG)
-    };
+    let (stamp, log) =
+        if is_run(&dir) { (stamp_of_run(&dir), TRACE_LOG) } else { (stamp_of_folder(&dir), SUITE_LOG) };
     Ok(format!("{stamp:x} {}", is_being_written(&dir.join(log))))
 }
 

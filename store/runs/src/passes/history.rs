@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::PassSearch;
 use crate::layout::{CASES_FOLDER, SUITE_LOG, SUITE_RUN_PREFIX, TRACE_LOG};
-use crate::start_time::first_line;
+use crate::start_time::read_first_line;
 use crate::{RunId, SuiteRunFolder, folder_name, is_run, is_suite_run, open, time_to_order_by};
 
 /// This many of the latest single runs are checked for replays of a case.
@@ -230,7 +230,7 @@ pub fn case_durations(root: &Path, suite_id: &str) -> HashMap<String, f64> {
 
 /// Returns the first event of the log called `name` in `dir`, if that log is in our own format.
 pub(super) fn first_event(dir: &Path, name: &str) -> Option<Event> {
-    read_log(name, &first_line(&dir.join(name))?).ok()?.events.pop()
+    read_log(name, &read_first_line(&dir.join(name))?).ok()?.events.pop()
 }
 
 /// Returns the visible folders in `parent`. Links are left out, as in every search for runs.
