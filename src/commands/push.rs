@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use config::LoadedConfig;
-use index::{DetailLevel, PushReport, StoreClient};
+use index::{DetailLevel, PushReport, PushSettings, StoreClient};
 use indicatif::HumanBytes;
 use query::printable;
 use runs::Location;
@@ -28,12 +28,16 @@ pub struct Arguments {
     /// Upload only the data for SQL and for lists. The viewer cannot open such a run
     #[arg(long, conflicts_with = "no_media")]
     rows_only: bool,
+    /// Replace the stored runs by these, even if they look unchanged. Use it after setting a new secret
+    #[arg(long)]
+    again: bool,
     /// The config file
+
     #[arg(short, long, value_name = "PATH")]
     config: Option<PathBuf>,
 }
 
-pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: Arguments) -> CliResult {
+pub async fn run(Arguments { mut path, mut url, no_media, rows_only, again, config }: Arguments) -> CliResult {
     if url.is_none() {
         url = path.take_if(|path| index::is_team_store(path)).map(|path| path.to_string_lossy().into_owned());
     }
@@ -49,7 +53,8 @@ pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: A
     } else {
         push_detail(&loaded)
     };
-    let pushed = push(&location, &open_team_store(&loaded, &url, true).await?, detail, &loaded).await?;
+    let settings = PushSettings { detail, secrets: loaded.known_secrets(), replaces_all: again };
+let pushed = push(&location, &open_team_store(&loaded, &url, true).await?, settings).await?;
     print_stdout(describe(&pushed, &url));
     Ok(if pushed.rejected.is_empty() { Exit::Passed } else { Exit::Error })
 }
@@ -57,8 +62,7 @@ pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: A
 async fn push(
     location: &Location,
     store_client: &StoreClient,
-    detail: DetailLevel,
-    loaded: &LoadedConfig,
+    settings: PushSettings,
 ) -> CliResult<PushReport> {
     if store_client.is_new {
         match std::path::absolute(&store_client.name).ok().filter(|_| !store_client.name.contains("://")) {
@@ -67,12 +71,12 @@ async fn push(
         }
     }
     let pushed =
-        index::push(location, store_client, detail, &loaded.known_secrets(), progress("Pushing")).await;
+        index::push(location, store_client, settings, progress("Pushing")).await;
     let pushed = pushed.map_err(|error| match error {
         index::TeamStoreError::Invalid(_) => error.into(),
         _ => CliError::from(error).help("readers never see a partly uploaded run; push again to finish"),
     })?;
-    warn_about_problems(&pushed.problems);
+    warn_about_problems(&pushed.problems, pushed.problems.len());
     for (path, reason) in &pushed.rejected {
         tracing::warn!("{} is left out: {reason}", printable(path));
     }
@@ -106,7 +110,8 @@ pub async fn push_suite_run(dir: &Path, loaded: &LoadedConfig) {
         }
         // Only a bucket is created here, because a share that is not mounted looks like an empty folder.
         let store_client = open_team_store(loaded, url, url.to_lowercase().starts_with("s3://")).await?;
-        push(&location, &store_client, push_detail(loaded), loaded).await
+        let settings = PushSettings { detail: push_detail(loaded), secrets: loaded.known_secrets(), replaces_all: false };
+push(&location, &store_client, settings).await
     };
     match pushing.await {
         Ok(pushed) => tracing::info!("{}", describe(&pushed, url)),

@@ -3,11 +3,9 @@
 use std::io;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use config::ISSUE_REPOSITORY;
-use index::Archive;
-use runs::Location;
+use index::StoreLocation;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use viewer::{DEFAULT_PORT, Viewer, ViewerSettings};
@@ -15,11 +13,11 @@ use viewer::{DEFAULT_PORT, Viewer, ViewerSettings};
 use super::runs_folder::locate_anywhere;
 use crate::error::{CliError, CliResult, Exit};
 use crate::replay_checks::list_replay_checks;
-use crate::terminal::{indexing_progress, print_stderr, print_stdout};
+use crate::terminal::{indexing_progress, print_stderr, print_stdout, show_debug_lines};
 
 #[derive(clap::Args, Default)]
 pub struct Arguments {
-    /// A run, a suite run, a suite, a folder of runs, or a team store [default: logging.trajectory_path]
+    /// A run, a suite run, a suite or a folder of runs, also in a team store [default: logging.trajectory_path]
     pub path: Option<PathBuf>,
     /// Open the newest run
     #[arg(long)]
@@ -30,23 +28,22 @@ pub struct Arguments {
     /// Print the address without opening a browser
     #[arg(long)]
     pub no_open: bool,
+    /// Print how long each part of each request takes
+    #[arg(long)]
+    pub debug: bool,
     /// The config file, which sets the default folder of runs
     #[arg(short, long, value_name = "PATH")]
     pub config: Option<PathBuf>,
 }
 
 pub async fn run(mut arguments: Arguments) -> CliResult {
-    let (location, archive) = locate_anywhere(arguments.path.take(), arguments.config.clone()).await?;
-    serve(location, archive, &arguments, &crate::interrupt::listen()).await
+    show_debug_lines(arguments.debug);
+    let location = locate_anywhere(arguments.path.take(), arguments.config.as_deref()).await?;
+    serve(location, &arguments, &crate::interrupt::listen()).await
 }
 
 /// Serves the runs at `location` until `stop` is cancelled.
-pub async fn serve(
-    location: Location,
-    archive: Option<Arc<dyn Archive>>,
-    arguments: &Arguments,
-    stop: &CancellationToken,
-) -> CliResult {
+pub async fn serve(location: StoreLocation, arguments: &Arguments, stop: &CancellationToken) -> CliResult {
     let cannot_listen = |error| {
         let port = arguments.port.unwrap_or(DEFAULT_PORT);
         CliError::usage(format!("cannot listen on port {port}: {error}"))
@@ -58,7 +55,8 @@ pub async fn serve(
         tracing::warn!("{}", failure.in_one_line());
         ViewerSettings::new(list_replay_checks)
     });
-    let viewer = Viewer::new(location, indexing_progress(), ViewerSettings { archive, ..settings });
+    let settings = ViewerSettings { archive, query_runner: query::QueryRunner::with_workers(), ..settings };
+    let viewer = Viewer::new(location, indexing_progress(), settings);
     let newest =
         if arguments.latest { viewer.newest_run_url().await.map_err(CliError::error)? } else { None };
     let host = listener.local_addr().map_err(cannot_listen)?;
@@ -74,7 +72,7 @@ pub async fn serve(
     };
     tokio::select! {
         () = stop.cancelled() => Ok(Exit::Passed),
-        served = viewer.serve(listener) => served.map(|()| Exit::Passed).map_err(CliError::error),
+        never = viewer.serve(listener) => match never {},
         never = announce => never,
     }
 }

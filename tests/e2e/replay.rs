@@ -1,7 +1,7 @@
 //! Tests `replay` and `test --replay`.
 
 use serde_json::{Value, json};
-use simulator::{CartBug, Field, PhoneOptions, Switches, Turn};
+use simulator::{CartBug, FaultSwitches, Field, PhoneOptions, Turn};
 
 use crate::support::lab::{complete, kill};
 use crate::support::mcp::McpClient;
@@ -35,7 +35,7 @@ impl Lab {
         self.rows(&format!("SELECT {columns} FROM runs WHERE suite_run_id IN ({newest}) ORDER BY case_id"))
     }
 
-    fn switch(&self, change: fn(&mut Switches)) {
+    fn switch(&self, change: fn(&mut FaultSwitches)) {
         self.simulator.phones().iter().for_each(|phone| phone.switch(change));
     }
 }
@@ -176,6 +176,22 @@ fn a_renamed_button_is_healed_and_the_change_counts_only_once_it_is_accepted() {
     assert_eq!(lab.model().request_count(), asked);
     let first = lab.rows("SELECT input_tokens + output_tokens FROM runs WHERE origin = 'test'");
     assert_eq!(lab.latest("saved_tokens"), first);
+}
+
+#[test]
+fn a_suite_on_two_phones_replays_from_a_renamed_folder_and_makes_no_index() {
+    let lab = impatient(Lab::with_phones(2));
+    lab.write_suite(["one", "two"].map(passing));
+    lab.test(&[]).exits(0);
+    std::fs::rename(lab.root().join("shop"), lab.root().join("shop before")).unwrap();
+    let asked = lab.model().request_count();
+    lab.test(&["--replay", "--html"]).exits(0);
+    let index = lab.root().join(".index");
+    assert!(!index.exists());
+
+    write(&index, "a file, so that no index can be written");
+    assert_lacks(&lab.test(&["--replay"]).exits(0).stderr, "index");
+    assert_eq!(lab.model().request_count(), asked);
 }
 
 #[test]

@@ -31,6 +31,7 @@ mod index_query;
 mod language;
 mod live;
 mod metrics;
+mod opened_suite_run;
 mod overlay;
 mod page;
 mod paging;
@@ -45,20 +46,21 @@ mod sql_page;
 mod step_summary;
 mod suite_page;
 mod team_store;
+#[cfg(test)]
+mod test_folder;
 mod thumbnails;
 mod urls;
 
-use std::io;
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::serve::ListenerExt;
 use events::Redactor;
 use export::feedback::Repository;
-use index::{Archive, Progress};
-use query::QueryError;
+use index::{Progress, StoreLocation};
+use query::{QueryError, QueryRunner};
 pub use replay_checks::{ElementCheck, ElementLocator, ReplayCheck, ReplayCheckGroup, ReplayCheckSource};
 pub use report::HtmlReport;
-use runs::{EntryKind, Location, LocationKind, discover};
+use runs::{ListedSuiteRun, LocationKind, RunSelection};
 use runs_folder::RunsFolder;
 use tokio::net::TcpListener;
 
@@ -74,20 +76,24 @@ pub struct ViewerSettings {
     pub secrets: Redactor,
     /// The GitHub repository whose issue form the pages link to.
     pub issue_repository: Option<Repository>,
-    /// The team store that holds the runs. If there is one, the local folder is only a cache of it.
-    pub archive: Option<Arc<dyn Archive>>,
     /// The function that lists what a replay of a run would check.
     pub replay_checks: ReplayCheckSource,
+    /// The runner of the SQL that users write. By default, it uses this process.
+    pub query_runner: QueryRunner,
 }
 
 impl ViewerSettings {
-    /// Returns the settings for a local folder, with no known secrets and no issue repository.
+    /// Returns settings with no known secrets and no issue repository.
     pub fn new(replay_checks: ReplayCheckSource) -> Self {
-        Self { secrets: Redactor::default(), issue_repository: None, archive: None, replay_checks }
+        Self {
+            secrets: Redactor::default(),
+            issue_repository: None, replay_checks,
+            query_runner: QueryRunner::in_process(),
+        }
     }
 }
 
-/// The web server for one folder of runs.
+/// The web server for one folder of runs, or one team store.
 #[derive(Clone)]
 pub struct Viewer {
     folder: Arc<RunsFolder>,
@@ -95,22 +101,22 @@ pub struct Viewer {
 
 impl Viewer {
     /// Creates a viewer, which calls `progress` while it indexes runs.
-    pub fn new(location: Location, progress: Progress, settings: ViewerSettings) -> Self {
+    pub fn new(location: impl Into<StoreLocation>, progress: Progress, settings: ViewerSettings) -> Self {
         Self { folder: Arc::new(RunsFolder::new(location, progress, settings)) }
     }
 
     /// Returns the URL, without scheme and host, of the page for the location that the user named.
     /// For a suite, that is the page of its newest suite run.
     pub fn start_url(&self) -> String {
-        let Location { root, target, path, .. } = &self.folder.location;
-        match target {
+        let RunSelection { store, path, kind } = &self.folder.location.selection();
+        match kind {
             LocationKind::Root => "/".to_owned(),
             LocationKind::Run => urls::run(path),
             LocationKind::SuiteRun => urls::suite_run(path),
             LocationKind::Suite => {
-                let entries = discover(root, path).entries;
-                let suite_runs = entries.into_iter().filter(|entry| entry.kind != EntryKind::Run);
-                let newest = suite_runs.max_by_key(|entry| runs::time_to_order_by(&root.join(&entry.path)));
+                // If the store cannot be read, Home says so.
+                let suite_runs = store.suite_runs_in(path).unwrap_or_default();
+                let newest = suite_runs.into_iter().max_by_key(ListedSuiteRun::order_key);
                 newest.map_or_else(|| "/".to_owned(), |entry| urls::suite_run(&entry.path))
             }
         }
@@ -119,7 +125,7 @@ impl Viewer {
     /// Returns the URL of the newest run in the location that the user named, or `None` if it has no runs.
     /// This waits for the index.
     pub async fn newest_run_url(&self) -> Result<Option<String>, QueryError> {
-        let path = &self.folder.location.path;
+        let path = &self.folder.location.selection().path;
         let find = |snapshot| async move { home_page::find_newest_run(&snapshot, path).await };
         let newest = self.folder.store.with_snapshot(find).await?;
         Ok(newest.as_deref().map(urls::run))
@@ -127,10 +133,8 @@ impl Viewer {
 
     /// Serves the pages until the future is dropped. There is no login, so `listener` must be bound to
     /// the loopback address.
-    pub async fn serve(self, listener: TcpListener) -> io::Result<()> {
+    pub async fn serve(self, listener: TcpListener) -> Infallible {
         self.folder.prepare_in_background();
-        // Without TCP_NODELAY, a file's body would wait 40 ms for its headers to be acknowledged.
-        let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
-        axum::serve(listener, routes::router(self.folder)).await
+        http_server::serve(listener, routes::router(self.folder)).await
     }
 }

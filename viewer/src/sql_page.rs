@@ -59,7 +59,7 @@ async fn run_query(folder: &RunsFolder, sql: &str) -> Result<ResultView, ErrorVi
         Ok(snapshot) => Ok(ResultView {
             grid,
             duration_ms: started.elapsed().as_secs_f64() * 1000.0,
-            problem_count: snapshot.problems.len(),
+            problem_count: snapshot.problem_count,
         }),
         Err(error) => {
             let hint = if let QueryError::Invalid { hint, .. } = &error { hint.clone() } else { None };

@@ -6,7 +6,7 @@ use events::{Block, BlockKind, LlmReplied};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::prompt::{Content, Prompt};
+use crate::prompt::{Prompt, PromptContent};
 
 /// Everything that a model is given in one call.
 #[derive(Clone, Debug, Default)]
@@ -108,14 +108,25 @@ impl Request {
         }
         blocks
     }
+
+    /// Returns the size of all images in the request, before they are encoded for sending.
+    pub fn image_bytes(&self) -> usize {
+        let parts = self.messages.iter().flat_map(|message| match message {
+            Message::User(parts) => parts.as_slice(),
+            _ => &[],
+        });
+        parts.map(|part| if let ContentPart::Image { jpeg, .. } = part { jpeg.len() } else { 0 }).sum()
+    }
 }
 
-fn add_blocks(blocks: &mut Vec<Block>, content: &Content) {
+fn add_blocks(blocks: &mut Vec<Block>, content: &PromptContent) {
     match content {
-        Content::Text(text) => blocks.push(Block::new("user", BlockKind::Text, text)),
-        Content::Image { path, .. } => blocks.push(Block::new("user", BlockKind::Image, path)),
-        Content::ToolResult(result) => blocks.push(Block::new("tool", BlockKind::ToolResult, result.text)),
-        Content::Turn(turn) => {
+        PromptContent::Text(text) => blocks.push(Block::new("user", BlockKind::Text, text)),
+        PromptContent::Image { path, .. } => blocks.push(Block::new("user", BlockKind::Image, path)),
+        PromptContent::ToolResult(result) => {
+            blocks.push(Block::new("tool", BlockKind::ToolResult, result.text))
+        }
+        PromptContent::Turn(turn) => {
             if let Some(text) = turn.text {
                 blocks.push(Block::new("assistant", BlockKind::Text, text));
             }

@@ -1,10 +1,8 @@
 //! Lists the ways in which a tool call can fail.
 
-use std::path::PathBuf;
-
 use config::ConfigError;
 use device::{DeviceError, TargetError};
-use runs::LocateError;
+use runs::{RunId, TeamStoreError};
 
 use crate::BackendError;
 
@@ -45,12 +43,12 @@ pub(crate) enum ToolError {
     #[error(transparent)]
     Recording(#[from] events::WriteError),
 
-    #[error("{source}; the runs are looked for in logging.trajectory_path, here {}", .path.display())]
-    NoRunsFolder { path: PathBuf, source: LocateError },
+    #[error(transparent)]
+    TeamStore(#[from] TeamStoreError),
     #[error("there is no run {0}; list_runs gives the ids")]
-    NoSuchRun(String),
+    NoSuchRun(RunId),
     #[error("step {step} of {run_id} has no screenshot")]
-    NoStepScreenshot { run_id: String, step: u32 },
+    NoStepScreenshot { run_id: RunId, step: u32 },
     #[error(transparent)]
     Backend(#[from] BackendError),
 }

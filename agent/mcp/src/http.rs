@@ -1,6 +1,5 @@
 //! Serves MCP over HTTP, and decides which requests may use it.
 
-use std::io;
 use std::sync::Arc;
 
 use axum::Router;
@@ -8,7 +7,6 @@ use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
 use remote_api::Token;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
@@ -17,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use url::{Host, Url};
 
-use crate::handler::Handler;
+use crate::handler::ProtocolHandler;
 use crate::{Server, sse};
 
 const MAX_BODY_BYTES: usize = 256 << 10;
@@ -50,13 +48,13 @@ pub async fn serve_http(
     listener: TcpListener,
     token: Option<Token>,
     stop: &CancellationToken,
-) -> io::Result<()> {
+) {
     let tasks = TaskTracker::new();
     let new_handler = {
         let server = Arc::new(server);
         let tasks = tasks.clone();
         let stop = stop.clone();
-        move |has_own_channel| Handler::new(&server, &tasks, &stop, has_own_channel)
+        move |has_own_channel| ProtocolHandler::new(&server, &tasks, &stop, has_own_channel)
     };
     let routes = match transport {
         HttpTransport::Sse => sse::routes(move || new_handler(true)),
@@ -72,11 +70,9 @@ pub async fn serve_http(
     };
     let routes =
         routes.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).layer(from_fn_with_state(token, authorize));
-    let serving = axum::serve(listener.tap_io(remote_api::set_no_delay), routes).into_future();
-    let result = stop.run_until_cancelled(serving).await;
+    stop.run_until_cancelled(http_server::serve(listener, routes)).await;
     tasks.close();
     tasks.wait().await;
-    result.unwrap_or(Ok(()))
 }
 
 async fn authorize(State(token): State<Option<Token>>, request: Request, next: Next) -> Response {

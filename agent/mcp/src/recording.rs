@@ -2,7 +2,8 @@
 
 use device::Device;
 use events::{Origin, RunStarted};
-use runtime::{ManualRun, Passwords, Recorder, Storage, folder_stamp};
+use runs::RunId;
+use runtime::{ManualRun, Passwords, Recorder, RunStorage, folder_stamp};
 
 use crate::Server;
 use crate::error::ToolError;
@@ -14,7 +15,7 @@ pub(crate) async fn start_run(
     server: &Server,
     serial: &str,
     client_name: Option<&str>,
-) -> Result<(ManualRun, Option<String>), ToolError> {
+) -> Result<(ManualRun, Option<RunId>), ToolError> {
     let device = Box::new(server.devices.connect(serial).await?);
     let (recorder, run_id) = match open_recorder(server, serial) {
         Ok(opened) => opened,
@@ -36,14 +37,14 @@ pub(crate) async fn start_run(
 
 /// Returns a recorder and its run's id. If the folder of runs cannot be written, the recorder stores nothing:
 /// some clients start a server in a read-only folder, and they must still be able to use a phone.
-fn open_recorder(server: &Server, serial: &str) -> Result<(Recorder, Option<String>), ToolError> {
+fn open_recorder(server: &Server, serial: &str) -> Result<(Recorder, Option<RunId>), ToolError> {
     let config = &server.loaded.config;
     let secrets = server.loaded.secrets([], Passwords::default(), serial)?;
     if config.is_recorded() {
-        let run_id = folder_stamp();
+        let run_id = RunId::from(folder_stamp());
         let dir = config.logging.trajectory_path.join(&run_id);
         let listener = server.backend.listener(Some(&dir));
-        match Recorder::new(Some(Storage { dir, logs_calls: false }), secrets.clone(), listener) {
+        match Recorder::new(Some(RunStorage { dir, logs_calls: false }), secrets.clone(), listener) {
             Ok(recorder) => return Ok((recorder, Some(run_id))),
             Err(error) => tracing::warn!(
                 "this session is not recorded: {error}; set logging.trajectory_path to a folder that can be written"

@@ -9,10 +9,9 @@ use events::{
     Status,
 };
 use replay::Script;
-use runs::{OpenedRun, open_unredacted_run};
+use runs::passes::{History, PassSearch};
+use runs::{Location, RunId, UnredactedRun, open_unredacted_run};
 use runtime::{CasePlan, Passwords, Replay};
-
-use crate::RecordedPasses;
 
 /// Why a run cannot be replayed. In the messages, "it" is that run.
 #[derive(Debug, thiserror::Error)]
@@ -68,7 +67,7 @@ impl RecordedRun {
     /// Opens the run in `dir`. Give its `run_id` only if the replay will be stored in the same runs folder.
     pub fn open(
         dir: &Path,
-        run_id: Option<String>,
+        run_id: Option<RunId>,
         config: &Config,
         heal: bool,
     ) -> Result<Self, RecordingError> {
@@ -78,7 +77,7 @@ impl RecordedRun {
     /// Opens the run like [`Self::open`], and takes the values of its passwords from `current`.
     pub(crate) fn open_for_case(
         dir: &Path,
-        run_id: Option<String>,
+        run_id: Option<RunId>,
         current: Option<CurrentCase>,
         config: &Config,
         heal: bool,
@@ -125,17 +124,26 @@ impl RecordedRun {
     }
 
     /// Returns true if the run is a case, and other passes could show that a value in its checks varies.
-    pub fn can_learn(&self) -> bool {
+    fn can_learn(&self) -> bool {
         self.started.case.is_some()
             && self.replay.script.checkpoints().any(|(_, checkpoint)| checkpoint.can_learn())
     }
 
-    /// Stops checking the values in which other passes of the case differ from this one.
-    pub fn learn_from(&mut self, passes: &dyn RecordedPasses) {
-        let Some(case) = self.started.case.as_ref().filter(|_| self.can_learn()) else { return };
-        let key = (case.suite_id.as_deref().unwrap_or(""), case.case_id.as_str());
-        for run_id in passes.similar_passes(key, &self.started.run_uid, self.started.app_version.as_deref()) {
-            let mut other = open_unredacted_run(&passes.root().join(run_id));
+    /// Stops checking the values in which other passes of the case, in the root of `location`, differ from this one.
+    pub fn learn_from_passes_near(&mut self, location: &Location) {
+        let Some(case) = self.started.case.clone().filter(|_| self.can_learn()) else { return };
+        let Some(suite_id) = &case.suite_id else { return };
+        let history = History::of(&location.root, &location.confined_to).of_suite(suite_id);
+        self.learn_from(&mut history.passes_of(&case.case_id));
+    }
+
+    /// Stops checking the values in which the case's other `passes` differ from this one.
+    pub(crate) fn learn_from(&mut self, passes: &mut PassSearch) {
+        if !self.can_learn() {
+            return;
+        }
+        for dir in passes.similar_passes(&self.started.run_uid, self.started.app_version.as_deref()) {
+            let mut other = open_unredacted_run(&dir);
             // A pass with other steps may have shown other values for that reason, so it teaches nothing.
             if check_run(&other).is_ok()
                 && let Ok(script) = build_script(&mut other, &self.passwords)
@@ -182,7 +190,8 @@ fn case_texts(started: &RunStarted) -> impl Iterator<Item = &str> {
 }
 
 /// Returns how a replay of `run` refers to its recording.
-fn reference_to(run: &Run, run_id: Option<String>) -> ReplayOf {
+fn reference_to(run: &Run, run_id: Option<RunId>) -> ReplayOf {
+    let run_id = run_id.map(String::from);
     let tokens = match run.started.replay_of.clone() {
         // A replay that was not healed adds nothing to its own recording, so the reference skips it. A review
         // that overrules that recording then withdraws both replays.
@@ -204,8 +213,8 @@ fn is_same_case(one: &RunStarted, other: &RunStarted) -> bool {
 }
 
 /// Checks that the run still counts as a pass, and that none of its files is missing.
-fn check_run(opened: &OpenedRun) -> Result<(), RecordingError> {
-    let review = opened.review();
+fn check_run(opened: &UnredactedRun) -> Result<(), RecordingError> {
+    let review = opened.review;
     if review.is_withdrawn {
         return Err(RecordingError::Withdrawn);
     }
@@ -249,7 +258,7 @@ fn check_script(script: &Script, dir: &Path) -> Result<(), RecordingError> {
 }
 
 /// Takes the passwords from the suite. A log that was not redacted when it was written has them itself.
-fn recover_passwords(opened: &OpenedRun, current: Option<CurrentCase>) -> Passwords {
+fn recover_passwords(opened: &UnredactedRun, current: Option<CurrentCase>) -> Passwords {
     let started = &opened.run.started;
     let mut passwords = match current {
         Some(current) => {
@@ -277,7 +286,7 @@ fn recover_passwords(opened: &OpenedRun, current: Option<CurrentCase>) -> Passwo
 }
 
 /// Builds the script after replacing each password by its name, because a replay sees its own screens that way.
-fn build_script(opened: &mut OpenedRun, passwords: &Passwords) -> Result<Script, RecordingError> {
+fn build_script(opened: &mut UnredactedRun, passwords: &Passwords) -> Result<Script, RecordingError> {
     let redactor = passwords.redactor();
     if !redactor.is_empty() {
         for event in &mut opened.events {

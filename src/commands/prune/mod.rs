@@ -14,7 +14,7 @@ use runs::retention::{Deletion, RetentionPlan, RetentionPolicy};
 use runs::{Entry, RunId};
 
 use super::options::parse_duration;
-use super::runs_folder::{known_secrets, locate, mirror_of, team_store, whole_store};
+use super::runs_folder::{known_secrets, locate, team_store, whole_store};
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::{confirm, counted, print_stdout, printable_lines, progress};
 
@@ -155,7 +155,8 @@ impl Arguments {
 }
 
 async fn find_protected_runs(store: Store) -> CliResult<HashSet<RunId>> {
-    let ids = Arc::new(store).with_snapshot(|snapshot| async move { snapshot.runs_to_retain().await }).await;
+    let store = Arc::new(store.with_freshness(index::Freshness::FullScan));
+let ids = store.with_snapshot(|snapshot| async move { snapshot.runs_to_retain().await }).await;
     let ids = ids.map_err(|error| {
         CliError::error(format!("nothing was deleted, as the cases' recordings cannot be found: {error}"))
     })?;
@@ -176,11 +177,10 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let secrets = known_secrets(config)?;
     if let Some(store_client) = team_store(arguments.path.as_deref(), config).await? {
         if !arguments.baselines_too {
-            let (location, archive) = mirror_of(store_client.clone())?;
-            policy.protected_runs =
-                find_protected_runs(whole_store(location, &secrets).with_archive(Some(archive))).await?;
+            let location = index::StoreLocation::in_team_store(store_client.clone(), "")?;
+            policy.protected_runs = find_protected_runs(whole_store(location, &secrets)).await?;
         }
-        return team_store::prune(&store_client, &policy, &arguments).await;
+        return team_store::prune(&store_client, &policy, &arguments, secrets).await;
     }
     let location = locate(arguments.path.clone(), arguments.config.clone())?;
     if !arguments.baselines_too {
@@ -211,7 +211,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
     print_stdout(format_args!("Deleted {}.", summarize(&deleted, &policy)));
     // The index holds the text of the deleted runs too.
     if !media_only && location.root.join(INDEX_FOLDER).is_dir() {
-        whole_store(location, &secrets).compact().map_err(CliError::error)?;
+        index::FolderIndex::new(location, crate::terminal::indexing_progress()).compact(&secrets).map_err(CliError::error)?;
     }
     Ok(exit)
 }

@@ -16,7 +16,6 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use user_files::Schema;
 
-use crate::case_history::StoredHistory;
 use crate::error::{CliResult, Exit};
 use crate::settings;
 use crate::sinks::post_summary;
@@ -54,8 +53,11 @@ pub async fn run(arguments: Arguments) -> CliResult {
         super::push::push_suite_run(dir, loaded).await;
         if let Some(webhook) = &webhook
             && (loaded.config.webhook.when == WebhookTrigger::Always || runner::needs_attention(suite_run))
+            && let Ok(location) = runs::Location::of(dir).inspect_err(|error| tracing::warn!("{error}"))
         {
-            post_summary(webhook, loaded, dir).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+            post_summary(webhook, loaded, &location.into())
+                .await
+                .unwrap_or_else(|error| tracing::warn!("{error}"));
         }
     }
     // A deadline or a budget leaves cases unfinished. CI must not mistake that for a pass or for a cancelled job.
@@ -77,7 +79,7 @@ pub struct TestCommand {
 }
 
 impl TestCommand {
-    /// Wires the runner to the terminal, the index and the farms. Returns each suite run with its folder.
+    /// Wires the runner to the terminal and the farms. Returns each suite run with its folder.
     pub async fn run(
         &self,
         inputs: SuiteInputs,
@@ -91,7 +93,6 @@ impl TestCommand {
             loaded: &self.loaded,
             started_at: self.started_at,
             farms: farms.as_ref(),
-            history: &StoredHistory::new(&self.loaded),
             observer: &(progress.clone() as _),
         };
         let result = session.run(inputs, interrupt).await;

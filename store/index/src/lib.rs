@@ -1,36 +1,47 @@
 //! Turns runs into Parquet tables, and keeps those tables in a local folder or in a team's store.
 //!
 //! [`TABLES`] defines the tables. Their rows are stored in *segments*. A segment is immutable, holds the rows of
-//! many runs, and has one Parquet file for each table. An *entry* is a single run, or a suite run with its cases.
+//! many runs of one month, and has one Parquet file for each table. An *entry* is a single run, or a suite run with
+//! its cases. A *catalogue* of immutable records says which segments are live. Folders and team stores share the
+//! catalogue (`catalogue/`) and the code that writes and merges segments (`segments/`).
 //!
-//! - [`LocalIndex`] keeps the `.index` folder of a folder of runs up to date.
-//! - A team store is a bucket or a shared folder. [`StoreClient`] opens one, [`push`] uploads runs to it,
-//!   [`Catalogue`] lists what it holds, and [`compact`] merges and prunes it.
-//! - [`Archive`] is how readers use a team store. [`Mirror`] implements it by fetching runs into a temporary folder.
+//! - [`FolderIndex`] keeps the `.index` folder of a folder of runs up to date.
+//! - A team store is a bucket or a shared folder. [`StoreClient`] opens one, [`push`] uploads runs to it, and
+//!   [`compact`] repairs, merges and prunes it. [`TeamReader`] gives readers its runs as a [`runs::RunStore`].
+//! - Both give an [`IndexSnapshot`], which lists the files that a query reads.
+//! - A [`StoreLocation`] is what a command was given, in a folder or in a team store.
 //!
-//! This crate runs no SQL. The `query` crate does that, over the files that this crate lists.
+//! This crate runs no SQL. The `query` crate does that.
 
 #![deny(missing_docs)]
 
-mod archive;
-mod local;
+mod catalogue;
+mod folder;
+mod objects;
+mod pipeline;
+mod segments;
+mod snapshot;
+mod store_location;
 mod tables;
 mod team;
 
 use std::sync::Arc;
 
-pub use archive::{Archive, ArchiveFile, ArchiveSegment, ArchiveSnapshot};
-pub use local::{IndexError, IndexUpdate, LocalIndex, LocalSnapshot, UpdateMode};
+pub use catalogue::{CatalogueEntry, DetailLevel, Exclusions, Note};
+pub use folder::{FolderIndex, IndexError, IndexUpdate, ScanPolicy};
+pub use runs::TeamStoreError;
+pub use snapshot::{Freshness, IndexSnapshot, SegmentView, TableFile};
+pub use store_location::StoreLocation;
 pub use tables::{Column, ColumnKind, FEEDBACK, RUNS, SUITE_RUNS, TABLES, Table, notes_to_batch};
 pub use team::{
-    Catalogue, CatalogueEntry, CompactionReport, DetailLevel, Mirror, PrunePlan, PushReport, StoreClient,
-    TeamStoreError, Variables, compact, is_team_store, push,
+    CompactionReport, CompactionSettings, PrunePlan, PushReport, PushSettings, StoreClient, StoreConnection, TeamReader,
+    Variables, compact, is_in_team_store, is_team_store, plan_retention, push,
 };
 
-/// The version of the code that derives rows from logs. A local index of another version is rebuilt.
+/// The version of the code that derives rows from logs. Segments of an older version are derived again.
 ///
 /// Raise it with any change to the tables, the fold, the migrations or the redaction.
-pub(crate) const INDEX_VERSION: u32 = 7;
+pub(crate) const INDEX_VERSION: u32 = 8;
 
 /// A callback that receives the number of runs done so far, and the total.
 pub type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;

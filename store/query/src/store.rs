@@ -1,43 +1,60 @@
-//! Takes snapshots of a local index or an archive, and retries a query when the index changes under it.
+//! Takes snapshots of a folder's index or of a team store, and retries a query when the index changes under it.
 
-use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use datafusion::prelude::SessionContext;
 use events::{Problem, Redactor};
 use index::{
-    Archive, ArchiveSnapshot, IndexError, IndexUpdate, LocalIndex, LocalSnapshot, Progress, RUNS, SUITE_RUNS,
-    UpdateMode,
+    FolderIndex, Freshness, IndexError, IndexSnapshot, Progress, ScanPolicy, StoreClient, StoreLocation,
+    TeamReader,
 };
-use runs::Location;
+use runs::{RunId, RunStore};
 
 use crate::single_flight::SingleFlight;
-use crate::sql::{ResultCache, TableCache, parse};
+use crate::sql::{ResultCache, parse};
 use crate::{QueryError, QueryLimits, ResultSink};
 
-/// The runs that SQL can see, in a local folder or in an archive.
+/// While a file is unreadable, a query tries again with these, and last with [`Freshness::Verified`].
+const EARLY_ATTEMPTS: [Freshness; 3] = [Freshness::Usual, Freshness::Usual, Freshness::FullScan];
+/// The results of queries are reused this long while no run changes. Some depend on the time of day.
+const MAX_RESULT_AGE: Duration = Duration::from_secs(30);
+
+/// The runs that SQL can see, in a local folder or in a team store.
 pub struct Store {
-    index: LocalIndex,
-    /// If this is set, the rows come from the archive, and `index` only gives the root.
-    archive: Option<Arc<dyn Archive>>,
+    index: Index,
+    /// The part of the root that queries see. It is empty for the whole root.
+    scope: RunId,
+    run_store: Arc<dyn RunStore>,
     #[cfg(feature = "cluster")]
     cluster: Option<String>,
     secrets: Arc<Redactor>,
-    table_caches: HashMap<&'static str, Arc<TableCache>>,
+    min_freshness: Freshness,
     shared_snapshot: SingleFlight<Snapshot>,
-    shared_stamp: SingleFlight<u64>,
+    recent_results: Mutex<Option<RecentResults>>,
+}
+
+enum Index {
+    Folder(Box<FolderIndex>),
+    Team(Arc<TeamReader>),
+}
+
+struct RecentResults {
+    stamp: u64,
+    began_at: Instant,
+    results: Arc<ResultCache>,
 }
 
 /// The runs of a [`Store`] at one moment. Cloning it copies no rows.
 #[derive(Clone)]
 pub struct Snapshot {
-    pub(crate) root: PathBuf,
-    /// The part of the root that queries see. It is empty for the whole root.
-    pub(crate) scope: String,
-    pub(crate) segments: Segments,
-    pub(crate) table_caches: HashMap<&'static str, Arc<TableCache>>,
+    /// The store from which a view reads the logs of runs.
+    pub(crate) run_store: Arc<dyn RunStore>,
+    pub(crate) scope: RunId,
+    pub(crate) contents: Arc<IndexSnapshot>,
+    pub(crate) files_in: FileLocation,
     pub(crate) results: Arc<ResultCache>,
     /// The address of the scheduler that runs the queries.
     #[cfg(feature = "cluster")]
@@ -47,54 +64,74 @@ pub struct Snapshot {
     pub stamp: u64,
     /// The number of runs that queries see.
     pub run_count: usize,
-    /// What could not be read, with paths relative to the root.
+    /// The first 200 things that could not be read, with paths relative to the root.
     pub problems: Vec<Problem>,
+    /// The number of all such things.
+    pub problem_count: usize,
 }
 
-/// Says where a snapshot's rows are stored.
+/// Says where a snapshot's files are.
 #[derive(Clone)]
-pub(crate) enum Segments {
-    Local(LocalSnapshot),
-    Archived { archive: Arc<dyn Archive>, contents: Arc<ArchiveSnapshot> },
+pub(crate) enum FileLocation {
+    /// The files are in the index of this root.
+    Folder(PathBuf),
+    Team(StoreClient),
 }
 
-/// Says how an attempt at a query gets its snapshot.
-#[derive(Clone, Copy)]
-enum Attempt {
-    /// The query reads the index's files in place.
-    InPlace,
-    /// The files are loaded into memory first, where no compaction can delete them.
-    InMemory,
-    /// The index is rebuilt, because a file that is unreadable even in memory is damaged.
-    Rebuilt,
+impl Snapshot {
+    pub(crate) fn new(
+        contents: IndexSnapshot,
+        files_in: FileLocation,
+        run_store: Arc<dyn RunStore>,
+        scope: RunId,
+        secrets: Arc<Redactor>,
+    ) -> Self {
+        Self {
+            stamp: contents.stamp,
+            run_count: contents.run_count,
+            problems: contents.problems.clone(),
+            problem_count: contents.problem_count,
+            contents: Arc::new(contents),
+            results: Arc::default(),
+            #[cfg(feature = "cluster")]
+            cluster: None,
+            files_in,
+            run_store,
+            scope,
+            secrets,
+        }
+    }
 }
-
-/// A query makes these attempts in turn while a file is unreadable, and then ends with [`Attempt::Rebuilt`].
-const EARLY_ATTEMPTS: [Attempt; 3] = [Attempt::InPlace, Attempt::InPlace, Attempt::InMemory];
 
 impl Store {
     /// Returns a store of the whole root that contains `location`, so that a run's history is visible too.
-    pub fn of_root(location: Location, progress: Progress) -> Self {
-        let scope = location.confined_to.clone();
-        Self::new(LocalIndex::new(location, scope, progress))
+    pub fn of_root(location: impl Into<StoreLocation>, progress: Progress) -> Self {
+        let location = location.into();
+        let scope = location.surroundings().path;
+        Self::new(location, scope, progress)
     }
 
     /// Returns a store of only the runs at or under `location`.
-    pub fn of_target(location: Location, progress: Progress) -> Self {
-        let scope = location.path.clone();
-        Self::new(LocalIndex::new(location, scope, progress))
+    pub fn of_target(location: impl Into<StoreLocation>, progress: Progress) -> Self {
+        let location = location.into();
+        let scope = location.selection().path;
+        Self::new(location, scope, progress)
     }
 
-    fn new(index: LocalIndex) -> Self {
+    fn new(location: StoreLocation, scope: RunId, progress: Progress) -> Self {
         Self {
-            index,
-            archive: None,
+            run_store: location.selection().store,
+            index: match location {
+                StoreLocation::Folder(folder) => Index::Folder(Box::new(FolderIndex::new(folder, progress))),
+                StoreLocation::Team { reader, .. } => Index::Team(reader),
+            },
+            scope,
             #[cfg(feature = "cluster")]
             cluster: None,
             secrets: Arc::default(),
-            table_caches: HashMap::new(),
+            min_freshness: Freshness::Usual,
             shared_snapshot: SingleFlight::default(),
-            shared_stamp: SingleFlight::default(),
+            recent_results: Mutex::default(),
         }
     }
 
@@ -103,40 +140,45 @@ impl Store {
         Self { secrets: secrets.into(), ..self }
     }
 
-    /// Takes the rows from `archive`, if there is one. The root is then only the folder that it fetches runs into.
-    pub fn with_archive(self, archive: Option<Arc<dyn Archive>>) -> Self {
-        Self { archive, ..self }
+    /// Makes every snapshot check at least as much as `freshness` says.
+    pub fn with_freshness(self, freshness: Freshness) -> Self {
+        Self { min_freshness: freshness, ..self }
     }
 
-    /// Runs the queries of an archive on a cluster. `scheduler` is an address such as `df://host:50050`.
+    /// Sets when a query checks every run of a folder. This has no effect on a team store.
+    pub fn with_scan_policy(mut self, policy: ScanPolicy) -> Self {
+        if let Index::Folder(index) = &mut self.index {
+            index.policy = policy;
+        }
+        self
+    }
+
+    /// Runs the queries of a team store on a cluster. `scheduler` is an address such as `df://host:50050`.
     #[cfg(feature = "cluster")]
     pub fn on_cluster(self, scheduler: Option<String>) -> Self {
-        Self { cluster: scheduler, ..self }
-    }
-
-    /// Keeps `runs` and `suite_runs` in memory between queries, at a cost of about a kilobyte for each run.
-    pub fn with_table_cache(self) -> Self {
-        Self { table_caches: [RUNS.name, SUITE_RUNS.name].map(|name| (name, Arc::default())).into(), ..self }
+        Self { cluster: scheduler.filter(|_| matches!(self.index, Index::Team(_))), ..self }
     }
 
     /// Returns the runs as they are now. This blocks while new and changed runs are read.
     pub fn snapshot(&self) -> Result<Snapshot, IndexError> {
-        self.take_snapshot(UpdateMode::AsNeeded)
+        self.take_snapshot(Freshness::Usual)
     }
 
-    /// Returns a number that changes when any run does. This reads no run, and fails if an archive is unreachable.
+    /// Returns a number that changes when any run does. It fails if a team store cannot be reached.
     pub async fn stamp(self: &Arc<Self>) -> Result<u64, IndexError> {
         let store = self.clone();
-        let read_stamp = move || match &store.archive {
-            Some(archive) => Ok(archive.stamp()?),
-            None => Ok(store.index.stamp()),
+        let Index::Team(reader) = &self.index else {
+            return Ok(self.shared_snapshot.run(move || store.snapshot()).await?.stamp);
         };
-        self.shared_stamp.run(read_stamp).await
+        Ok(tokio::task::block_in_place(|| reader.recent_stamp(&self.scope))?)
     }
 
-    /// Updates the local index and merges its small segments. This waits for any other process that is writing it.
-    pub fn compact(&self) -> Result<IndexUpdate, IndexError> {
-        self.index.update(UpdateMode::Compact, &self.secrets)
+    /// Checks every run of a large folder if nobody has for a while. This blocks, but delays no query.
+    pub fn scan_if_due(&self) -> Result<(), IndexError> {
+        match &self.index {
+            Index::Folder(index) => index.scan_if_due(&self.secrets),
+            Index::Team(_) => Ok(()),
+        }
     }
 
     /// Runs a query on the runs as they are now, and returns the snapshot that it used.
@@ -157,79 +199,51 @@ impl Store {
         Ok(snapshot)
     }
 
-    /// Calls `read` with a snapshot, and again with a newer one if the index changes under it.
+    /// Calls `read` with a snapshot, and again with a newer one if the index changes under it or is damaged.
     pub async fn with_snapshot<T, F>(self: &Arc<Self>, read: impl Fn(Snapshot) -> F) -> Result<T, QueryError>
     where
         F: Future<Output = Result<T, QueryError>>,
     {
-        for attempt in EARLY_ATTEMPTS {
-            match read(self.snapshot_for(attempt).await?).await {
+        for freshness in EARLY_ATTEMPTS {
+            match read(self.snapshot_for(freshness).await?).await {
                 Err(QueryError::Unreadable(_)) => {}
                 outcome => return outcome,
             }
         }
-        read(self.snapshot_for(Attempt::Rebuilt).await?).await
+        read(self.snapshot_for(Freshness::Verified).await?).await
     }
 
-    async fn snapshot_for(self: &Arc<Self>, attempt: Attempt) -> Result<Snapshot, QueryError> {
+    async fn snapshot_for(self: &Arc<Self>, freshness: Freshness) -> Result<Snapshot, QueryError> {
         let store = self.clone();
-        let mode = match attempt {
-            Attempt::InPlace => return Ok(self.shared_snapshot.run(move || store.snapshot()).await?),
-            Attempt::InMemory => UpdateMode::AsNeeded,
-            Attempt::Rebuilt => UpdateMode::Rebuild,
-        };
-        let task = tokio::task::spawn_blocking(move || store.snapshot_in_memory(mode));
+        if freshness == Freshness::Usual {
+            return Ok(self.shared_snapshot.run(move || store.snapshot()).await?);
+        }
+        let task = tokio::task::spawn_blocking(move || store.take_snapshot(freshness));
         Ok(task.await.map_err(io::Error::other)??)
     }
 
-    /// Returns a snapshot whose local files are all in memory, unless they cannot be read.
-    fn snapshot_in_memory(&self, mode: UpdateMode) -> Result<Snapshot, IndexError> {
-        let mut snapshot = self.take_snapshot(mode)?;
-        while let Segments::Local(local) = &snapshot.segments {
-            match local.load_into_memory() {
-                Ok(loaded) => {
-                    snapshot.segments = Segments::Local(loaded);
-                    break;
-                }
-                // Another process has compacted the index in the meantime.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => snapshot = self.snapshot()?,
-                // The query reads the same file, and reports the error.
-                Err(_) => return Ok(snapshot),
+    fn take_snapshot(&self, freshness: Freshness) -> Result<Snapshot, IndexError> {
+        let freshness = freshness.max(self.min_freshness);
+        let (contents, files_in) = match &self.index {
+            Index::Folder(index) => {
+                (index.snapshot(&self.scope, freshness, &self.secrets)?, FileLocation::Folder(index.root().to_owned()))
             }
-        }
-        snapshot.table_caches.clear();
-        Ok(snapshot)
-    }
-
-    fn take_snapshot(&self, mode: UpdateMode) -> Result<Snapshot, IndexError> {
-        let (stamp, run_count, problems, segments) = match &self.archive {
-            Some(archive) => {
-                let cached_tables: Vec<_> = self.table_caches.keys().copied().collect();
-                let contents = archive.snapshot(&cached_tables)?;
-                (
-                    contents.stamp,
-                    contents.run_count,
-                    Vec::new(),
-                    Segments::Archived { archive: archive.clone(), contents },
-                )
-            }
-            None => {
-                let mut local = self.index.update(mode, &self.secrets)?.snapshot;
-                (local.stamp, local.run_count, std::mem::take(&mut local.problems), Segments::Local(local))
+            Index::Team(reader) => {
+                (reader.snapshot(&self.scope, freshness, &self.secrets)?, FileLocation::Team(reader.client().clone()))
             }
         };
         Ok(Snapshot {
-            root: self.index.root().to_owned(),
-            scope: self.index.scope().to_owned(),
-            segments,
-            table_caches: self.table_caches.clone(),
-            results: Arc::default(),
+            results: self.results_for(contents.stamp),
             #[cfg(feature = "cluster")]
-            cluster: self.cluster.clone().filter(|_| self.archive.is_some()),
-            secrets: self.secrets.clone(),
-            stamp,
-            run_count,
-            problems,
+            cluster: self.cluster.clone(),
+            ..Snapshot::new(contents, files_in, self.run_store.clone(), self.scope.clone(), self.secrets.clone())
         })
+    }
+
+    fn results_for(&self, stamp: u64) -> Arc<ResultCache> {
+        let mut recent = self.recent_results.lock().unwrap_or_else(PoisonError::into_inner);
+        recent.take_if(|recent| recent.stamp != stamp || recent.began_at.elapsed() > MAX_RESULT_AGE);
+        let start = || RecentResults { stamp, began_at: Instant::now(), results: Arc::default() };
+        recent.get_or_insert_with(start).results.clone()
     }
 }

@@ -22,6 +22,14 @@ pub fn stamp_of_run(dir: &Path) -> u64 {
     stamp.with_notes()
 }
 
+/// Works like [`stamp_of_run`], but leaves out the files of the suite run, which change with every other case.
+///
+/// Returns `None` if there is no run at `dir`.
+pub fn stamp_of_own_files(dir: &Path) -> Option<u64> {
+    let mut stamp = StampBuilder::default();
+    stamp.add_run(dir).then(|| stamp.with_notes())
+}
+
 /// Returns a stamp that changes with any file in the run at `dir`, or in a folder directly in it,
 /// except its notes.
 ///

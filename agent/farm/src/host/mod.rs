@@ -14,13 +14,11 @@ mod operations;
 mod routes;
 mod tls;
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
-use device::{CaptureOptions, DeviceError, Mode};
+use device::{CaptureOptions, DeviceError, PerceptionMode};
 pub use install_folder::{InstallFolder, NotAFolder};
 use lease_manager::LeaseManager;
 use remote_api::{LocalDevices, Token};
@@ -60,14 +58,14 @@ pub struct ArchiveSettings {
 }
 
 /// A host that is ready to serve.
-pub struct Host {
+pub struct FarmHost {
     devices: LocalDevices,
     settings: HostSettings,
     listener: TcpListener,
     tls: Option<TlsConfig>,
 }
 
-impl Host {
+impl FarmHost {
     /// Connects the phones that `settings` names, and warns about risky settings.
     pub async fn prepare(
         devices: LocalDevices,
@@ -76,7 +74,7 @@ impl Host {
         tls: Option<TlsConfig>,
     ) -> Self {
         // An observation holds only the tree, so the host never prepares a picture for a model.
-        settings.capture.perceive.mode = Mode::A11y;
+        settings.capture.perceive.mode = PerceptionMode::A11y;
         for serial in &mut settings.serials {
             // This connects a phone that is named by its network address, and returns hdc's spelling of the name.
             match devices.hdc.choose(Some(serial.as_str())).await {
@@ -101,18 +99,17 @@ impl Host {
     }
 
     /// Serves clients until `stop` is cancelled. Every phone's settings have been restored when this returns.
-    pub async fn serve(self, stop: &CancellationToken) -> io::Result<()> {
+    pub async fn serve(self, stop: &CancellationToken) {
         let Self { devices, settings, listener, tls } = self;
         let manager = Arc::new(LeaseManager::new(devices, settings, stop.child_token()));
         let routes = routes::routes(manager.clone());
         let serving = async {
             match tls {
-                Some(tls) => axum::serve(tls.into_listener(listener), routes).await,
-                None => axum::serve(listener.tap_io(remote_api::set_no_delay), routes).await,
+                Some(tls) => http_server::serve_connections(tls.into_listener(listener), routes).await,
+                None => http_server::serve(listener, routes).await,
             }
         };
-        let result = stop.run_until_cancelled(serving).await;
+        stop.run_until_cancelled(serving).await;
         manager.close().await;
-        result.unwrap_or(Ok(()))
     }
 }

@@ -1,6 +1,6 @@
 //! Builds the windows on a phone's display from its state.
 
-use super::{DumpFault, Fold, LockState, PhoneState};
+use super::{DumpFault, FoldMode, LockState, PhoneState};
 use crate::apps::kit::UiKit;
 use crate::apps::{App, CHOOSER, Field, KEYBOARD, LAUNCHER, camera, custom, home, shop, system};
 use crate::ui::{Color, Rect, Screen, Theme, Widget, Window};
@@ -18,13 +18,14 @@ impl PhoneState {
     pub fn panels(&self) -> Vec<((i32, i32), bool)> {
         match self.fold {
             None => vec![(NARROW, true)],
-            Some(fold) => vec![(WIDE, fold != Fold::Folded), (NARROW, fold == Fold::Folded)],
+            Some(fold) => vec![(WIDE, fold != FoldMode::Folded), (NARROW, fold == FoldMode::Folded)],
         }
     }
 
     /// Returns the display's area in points, in its current rotation.
     pub fn area(&self) -> Rect {
-        let (w, h) = if matches!(self.fold, Some(Fold::Half | Fold::Expanded)) { WIDE } else { NARROW };
+        let (w, h) =
+            if matches!(self.fold, Some(FoldMode::Half | FoldMode::Expanded)) { WIDE } else { NARROW };
         if self.rotation().is_multiple_of(2) { Rect::new(0, 0, w, h) } else { Rect::new(0, 0, h, w) }
     }
 
@@ -57,6 +58,7 @@ impl PhoneState {
         let (id, mut content) = match (&self.lock, app) {
             (LockState::Cover, _) => (12, vec![home::lock_screen(kit, None)]),
             (LockState::Keypad(typed), _) => (12, vec![home::lock_screen(kit, Some(typed.len()))]),
+            (LockState::Open, None) if self.shows_recent_apps => (10, vec![home::recent_apps(kit)]),
             (LockState::Open, None) => (10, vec![home::launcher(kit)]),
             (LockState::Open, Some(App::Settings)) => (41, vec![self.settings.widget(kit)]),
             (LockState::Open, Some(App::Camera)) => (42, vec![camera::page(kit)]),

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use events::{CaseResult, Status, SuiteRun, format_timestamp, truncate};
+use runs::EFFECTIVE_STATUS;
 use serde::Deserialize;
 
 use crate::text::suite_name;
@@ -12,14 +13,14 @@ const MAX_LINE_CHARS: usize = 140;
 
 /// The language of a summary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Language {
+pub enum SummaryLanguage {
     /// The summary is in English.
     English,
     /// The summary is in Simplified Chinese.
     Chinese,
 }
 
-/// What earlier suite runs say about one case. It is a row of [`CaseHistoryRow::QUERY`].
+/// What earlier suite runs say about one case. It is a row of [`CaseHistoryRow::query`].
 #[derive(Deserialize)]
 pub struct CaseHistoryRow {
     case_id: String,
@@ -30,15 +31,19 @@ pub struct CaseHistoryRow {
 }
 
 impl CaseHistoryRow {
-    /// The SQL that returns one row for each case of a suite. The caller runs it on the store.
-    pub const QUERY: &str = "SELECT case_id, trend, last_status FROM case_history LEFT JOIN (
+    /// Returns the SQL that gives one row for each case of a suite. The caller runs it on the store.
+    pub fn query() -> String {
+        format!(
+            "SELECT case_id, trend, last_status FROM case_history LEFT JOIN (
             SELECT suite_id, case_id,
-                first_value(coalesce(reviewed_status, status) ORDER BY started_at DESC) AS last_status
+                first_value({EFFECTIVE_STATUS} ORDER BY started_at DESC) AS last_status
             FROM runs
             WHERE is_final AND status IN ('passed', 'failed')
                 AND started_at < CAST(CAST($2 AS TEXT) AS TIMESTAMPTZ)
             GROUP BY 1, 2
-        ) AS earlier USING (suite_id, case_id) WHERE case_history.suite_id = CAST($1 AS TEXT)";
+        ) AS earlier USING (suite_id, case_id) WHERE case_history.suite_id = CAST($1 AS TEXT)"
+        )
+    }
 
     /// Returns the query's parameters for `suite`, or `None` if the suite run has no start time.
     pub fn query_parameters(suite: &SuiteRun) -> Option<[String; 2]> {
@@ -55,7 +60,7 @@ pub struct Summary<'a> {
     /// The last line, which gives a URL or a command that shows the details.
     pub footer: String,
     /// The language of the headings. The run's own texts are not translated.
-    pub language: Language,
+    pub language: SummaryLanguage,
 }
 
 fn to_short_line(text: &str) -> String {
@@ -78,8 +83,8 @@ impl Summary<'_> {
 
     fn translate(&self, english: &'static str, chinese: &'static str) -> &'static str {
         match self.language {
-            Language::English => english,
-            Language::Chinese => chinese,
+            SummaryLanguage::English => english,
+            SummaryLanguage::Chinese => chinese,
         }
     }
 
@@ -94,8 +99,8 @@ impl Summary<'_> {
             }
         };
         let counts = match self.language {
-            Language::English => self.suite.counts_in_words(),
-            Language::Chinese => self.counts_in_chinese(),
+            SummaryLanguage::English => self.suite.counts_in_words(),
+            SummaryLanguage::Chinese => self.counts_in_chinese(),
         };
         // The first word is fixed, so that a bot which filters messages by keyword can be set to accept it.
         format!("HarmonyRun {mark} {}: {verdict}\n{counts}", to_short_line(suite_name(self.suite)))
@@ -180,7 +185,7 @@ impl Summary<'_> {
 mod tests {
     use super::*;
 
-    fn render(language: Language, max_bytes: usize) -> String {
+    fn render(language: SummaryLanguage, max_bytes: usize) -> String {
         let history: Vec<CaseHistoryRow> = serde_json::from_value(serde_json::json!([
             {"case_id": "login", "trend": "flaky", "last_status": "failed"},
             {"case_id": "cart", "trend": "failing", "last_status": "failed"},
@@ -194,14 +199,17 @@ mod tests {
 
     #[test]
     fn history_separates_new_failures_from_old_ones() {
-        insta::assert_snapshot!("chinese", render(Language::Chinese, 4000));
+        insta::assert_snapshot!("chinese", render(SummaryLanguage::Chinese, 4000));
     }
 
     #[test]
     fn lists_are_shortened_to_fit() {
-        let full = render(Language::English, 4000);
-        let shortened = render(Language::English, full.len() - 1);
+        let full = render(SummaryLanguage::English, 4000);
+        let shortened = render(SummaryLanguage::English, full.len() - 1);
         assert!(shortened.contains("Flaky (2)\n- login Try login\n- …\n"), "{shortened}");
-        assert_eq!(render(Language::English, 100), full.lines().take(2).collect::<Vec<_>>().join("\n"));
+        assert_eq!(
+            render(SummaryLanguage::English, 100),
+            full.lines().take(2).collect::<Vec<_>>().join("\n")
+        );
     }
 }

@@ -13,7 +13,7 @@ use super::copies::add_copies;
 use super::state::{FolderState, WatchedEntry, stamp_of_entry_files};
 use crate::catalogue::{CatalogueEntry, EntryChange, Note, Record, Segment};
 use crate::objects::Objects;
-use crate::segments::derive_segments;
+use crate::segments::{cannot_encode, derive_segments};
 use crate::{Progress, TeamStoreError};
 
 /// Every query checks the logs of at most about this many recently written runs.
@@ -64,7 +64,7 @@ impl Applier<'_> {
         let runs_read = unindexed.iter().map(|entry| entry.run_count()).sum();
         // The stamps are taken before the files are read, so that a change in between is seen later.
         self.watch_newest(&mut state, &unindexed);
-        let mut derived = derive_segments(self.root, unindexed, self.secrets, self.progress, save)?;
+        let mut derived = derive_segments(self.root, unindexed, self.secrets, self.progress, save).map_err(cannot_encode)?;
         let deleted: HashSet<_> = derived.deleted.into_iter().collect();
         if !deleted.is_empty() {
             for segment in derived.finished.iter_mut().chain(&mut derived.running) {

@@ -1,7 +1,7 @@
 //! Brings a folder's catalogue up to date, and commits it if this process may write.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
@@ -81,11 +81,6 @@ impl FolderIndex {
     /// Returns the folder of runs.
     pub fn root(&self) -> &Path {
         &self.location.root
-    }
-
-    /// Returns the `.index` folder, which need not exist if all of a snapshot's files are in memory.
-    pub fn index_folder(&self) -> PathBuf {
-        self.folder.path.clone()
     }
 
     /// Reads the new and changed runs of the whole root, and returns a snapshot of those at or under `scope`.

@@ -8,7 +8,7 @@ use arrow::compute::{cast, filter_record_batch};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
-use parquet::errors::Result;
+use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::statistics::Statistics;
 use runs::RunId;
@@ -145,4 +145,8 @@ pub(crate) fn read_run_ids(
     };
     read().map_err(|error| segment.damaged(objects, RUNS.name, error))?;
     Ok(uids)
+}
+
+pub(crate) fn cannot_encode(error: ParquetError) -> TeamStoreError {
+    TeamStoreError::Local(format!("cannot encode the rows: {error}"))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use parquet::errors::ParquetError;
 
 use super::MAX_SEGMENT_RUNS;
-use super::encode::{read_batches, without_rows};
+use super::encode::{cannot_encode, read_batches, without_rows};
 use crate::catalogue::Segment;
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::{core_count, for_each_in_order, try_map};
@@ -134,7 +134,7 @@ fn merge_table(
     sources: &[&Segment],
     merged: &mut Segment,
 ) -> Result<(), TeamStoreError> {
-    let mut writer = table.writer()?;
+    let mut writer = table.writer().map_err(cannot_encode)?;
     let download = |&source: &&'_ Segment| source.read_file(objects, table.name);
     let mut remaining = sources.iter();
     for_each_in_order(sources, MAX_CONCURRENT_REQUESTS, download, |file| {
@@ -143,13 +143,13 @@ fn merge_table(
         for batch in read_batches(table, file?).map_err(damaged)? {
             let mut batch = batch.map_err(damaged)?;
             if !source.excluded.is_empty() {
-                batch = without_rows(&batch, |path| source.excluded.contains(path))?;
+                batch = without_rows(&batch, |path| source.excluded.contains(path)).map_err(cannot_encode)?;
             }
-            writer.write(&batch)?;
+            writer.write(&batch).map_err(cannot_encode)?;
         }
         Ok::<_, TeamStoreError>(())
     })?;
-    Ok(merged.add_file(table, writer)?)
+    merged.add_file(table, writer).map_err(cannot_encode)
 }
 
 #[cfg(test)]

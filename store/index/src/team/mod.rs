@@ -5,32 +5,32 @@
 //! the same run, every reader chooses the same one.
 
 mod aws;
-mod catalogue;
+mod bucket;
 mod client;
 mod compaction;
-mod error;
+mod connection;
+mod entry_cache;
 mod garbage;
-mod history;
-mod local_entry;
 mod log_zip;
-mod mirror;
 mod orphans;
 mod prepare;
 mod push;
-mod record;
-mod segment;
+mod reader;
+mod reader_rows;
+mod repair;
+mod replacement;
+mod retention;
+mod shared_folder;
 #[cfg(test)]
 mod tests;
 
-pub use catalogue::Catalogue;
-pub use client::{StoreClient, Variables, is_team_store};
-pub use compaction::{CompactionReport, PrunePlan, compact};
-pub use error::TeamStoreError;
-pub use mirror::Mirror;
-pub use push::{PushReport, push};
-pub use record::{CatalogueEntry, DetailLevel};
-
-const MAX_CONCURRENT_REQUESTS: usize = 16;
+pub use client::{StoreClient, Variables, is_in_team_store, is_team_store};
+pub use compaction::{CompactionReport, CompactionSettings, compact};
+pub use connection::StoreConnection;
+pub use push::{PushReport, PushSettings, push};
+pub use reader::TeamReader;
+pub use retention::{PrunePlan, plan_retention};
+use runs::TeamStoreError;
 
 /// Starts `work` at once on a thread that may block, and returns a future of its result.
 fn spawn_blocking<T, F>(work: F) -> impl Future<Output = T> + use<T, F>

@@ -15,7 +15,7 @@ use super::{StoreClient, TeamStoreError, spawn_blocking};
 use crate::catalogue::{Catalogue, CatalogueEntry, DetailLevel, Note, Record, Segment, time_in_name};
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::{for_each_in_order, try_map};
-use crate::segments::PartitionedWriter;
+use crate::segments::{PartitionedWriter, cannot_encode};
 use crate::{INDEX_VERSION, Progress};
 
 /// A batch is committed when it has this much of logs, or of media. A killed push loses at most one batch.
@@ -178,7 +178,7 @@ impl Uploader<'_> {
         self.batch.notes.extend(notes);
         self.batch.runs += entry.runs;
         self.batch.media_bytes += entry.media_bytes;
-        Ok(self.batch.rows.add(entry, &rows)?)
+        self.batch.rows.add(entry, &rows).map_err(cannot_encode)
     }
 
     /// Uploads the media files that the store does not have yet.
@@ -218,7 +218,7 @@ impl Uploader<'_> {
         if keys.is_empty() && notes.is_empty() {
             return Ok(());
         }
-        let mut record = Record { segments: rows.finish()?, notes, ..Record::default() };
+        let mut record = Record { segments: rows.finish().map_err(cannot_encode)?, notes, ..Record::default() };
         self.bucket.commit(&mut record)?;
         self.report.runs += runs;
         self.report.notes += record.notes.len();

@@ -15,7 +15,7 @@ use super::{TeamStoreError, log_zip};
 use crate::catalogue::{CatalogueEntry, EntryChange, Segment, TABLES_FOLDER, new_id};
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::{for_each_in_order, try_map};
-use crate::segments::{PartitionedWriter, open_entry, without_rows};
+use crate::segments::{PartitionedWriter, cannot_encode, open_entry, without_rows};
 use crate::tables::Rows;
 use crate::Freshness;
 
@@ -75,7 +75,7 @@ impl Repairer<'_> {
             let derived = derived?;
             is_derived.push(derived.is_some());
             if let Some((entry, batches)) = derived {
- writer.add(entry, &batches)?;
+ writer.add(entry, &batches).map_err(cannot_encode)?;
 }
 Ok::<_, TeamStoreError>(())
         })?;
@@ -84,7 +84,7 @@ Ok::<_, TeamStoreError>(())
             if is_derived[position] { EntryChange::Remove } else { EntryChange::Keep }
         };
         remainder.change_entries(self.bucket, change)?;
-        Ok(RepairedSegment { derived: writer.finish()?, remainder })
+        Ok(RepairedSegment { derived: writer.finish().map_err(cannot_encode)?, remainder })
     }
 
     /// Returns the entry with its rows, or `None` if the store has no usable logs of it.
@@ -120,11 +120,11 @@ Ok::<_, TeamStoreError>(())
         opened.described = entry;
         let mut rows = Rows::default();
         let mut entry = opened.add_rows(&mut rows).entry;
-        let mut batches = rows.finish()?;
+        let mut batches = rows.finish().map_err(cannot_encode)?;
         if entry.is_partial {
             let kept: HashSet<RunId> = entry.row_paths().into_iter().collect();
             let filtered = batches.iter().map(|batch| without_rows(batch, |path| !kept.contains(path)));
-            batches = filtered.collect::<Result<_, _>>()?;
+            batches = filtered.collect::<Result<_, _>>().map_err(cannot_encode)?;
         }
         if self.may_write {
             self.redact_logs_again(&dir, &mut entry)?;

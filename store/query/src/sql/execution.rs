@@ -16,12 +16,13 @@ use datafusion::prelude::{DataFrame, SQLOptions};
 use events::Redactor;
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use super::QueryError;
 use super::redaction::redact_result;
 use super::session::{new_session, register_tables};
 use super::statement::parse;
+use super::{QueryError, catch_panic};
 use crate::{OutputFormat, ResultWriter, Snapshot};
 
 /// A result is buffered up to this size before any of it is written. A query that loses a race with a compaction
@@ -29,11 +30,12 @@ use crate::{OutputFormat, ResultWriter, Snapshot};
 const MAX_BUFFERED_BYTES: usize = 64 << 20;
 
 /// Limits the time and memory of one query.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct QueryLimits {
     /// The time that the engine may take. Waiting for a slow reader of the result does not count.
     pub time: Duration,
     /// Above this much memory, sorts and joins spill to the system's temporary folder, or the query fails.
+    /// A [`Watchdog`](crate::Watchdog) also caps all memory of the query, somewhat above this.
     pub memory_bytes: usize,
 }
 
@@ -55,12 +57,19 @@ pub trait ResultSink: Send {
     fn begin(&mut self, schema: &SchemaRef) -> io::Result<()>;
     /// Receives the next rows. An error stops the query.
     fn rows(&mut self, batch: &RecordBatch) -> io::Result<()>;
+    /// Returns how many rows the sink keeps. A worker process only counts the later ones, and does not send them.
+    fn max_rows(&self) -> usize {
+        usize::MAX
+    }
+    /// Receives the number of rows that a worker process did not send, after all others.
+    fn omitted_rows(&mut self, _count: usize) {}
 }
 
 impl Snapshot {
     /// Runs a query with the default limits, and deserializes each row into a `T` by its column names.
     ///
-    /// The result is cached for the life of the snapshot.
+    /// The result is cached for a short while, as long as no run changes.
+        #[tracing::instrument(name = "query", level = "debug", skip_all)]
     pub async fn rows<T: DeserializeOwned>(
         &self,
         sql: &str,
@@ -104,7 +113,7 @@ impl Snapshot {
             let frame = self.plan(sql, parameters, limits).await?;
             Ok::<_, QueryError>(frame.execute_stream().await?)
         };
-        let stream = tokio::time::timeout(limits.time, planning)
+        let stream = tokio::time::timeout(limits.time, catch_panic(planning))
             .await
             .map_err(|_| QueryError::TimedOut(limits.time))??;
         let mut query = RunningQuery {
@@ -145,11 +154,9 @@ impl Snapshot {
             self.cluster.as_deref().filter(|_| !is_used(super::views::DIVERGENCES) && !references.is_empty());
         #[cfg(not(feature = "cluster"))]
         let scheduler: Option<&str> = None;
-        // A cluster is never sent the secrets, so only the result of its query can be redacted.
-        let secrets = if scheduler.is_some() { Arc::default() } else { self.secrets.clone() };
-        register_tables(&context, self, &secrets, is_used).await?;
+        register_tables(&context, self, scheduler.is_some(), is_used).await?;
 
-        let plan = context.state().statement_to_plan(statement).await?;
+let plan = context.state().statement_to_plan(statement).await?;
         let read_only =
             SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         read_only.verify_plan(&plan).map_err(|_| QueryError::Refused)?;
@@ -204,9 +211,9 @@ impl RunningQuery {
         let started_at = Instant::now();
         let time_left =
             self.time_limit.checked_sub(self.time_spent).ok_or(QueryError::TimedOut(self.time_limit))?;
-        let batch = tokio::time::timeout(time_left, self.stream.next())
-            .await
-            .map_err(|_| QueryError::TimedOut(self.time_limit))?;
+        let next = catch_panic(async { Ok(self.stream.next().await) });
+        let batch = tokio::time::timeout(time_left, next).await;
+        let batch = batch.map_err(|_| QueryError::TimedOut(self.time_limit))??;
         self.time_spent += started_at.elapsed();
         let Some(batch) = batch else {
             // A stream that has ended must not be polled again.

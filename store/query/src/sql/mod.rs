@@ -1,27 +1,35 @@
 //! Runs read-only SQL over a snapshot, with DataFusion.
 
-mod archive_tables;
+
 mod divergences;
 mod error;
 mod examples;
 mod execution;
-mod local_tables;
-mod memory;
+mod local_day;
+
+mod planned_table;
 mod redaction;
+mod reviews;
 mod scan;
 mod session;
 mod statement;
-mod table_cache;
+
+mod tables;
 #[cfg(test)]
 mod tests;
 mod views;
 
 pub use error::QueryError;
+pub(crate) use error::catch_panic;
 pub use examples::{EXAMPLES, Example};
-pub(crate) use execution::ResultCache;
 pub use execution::{Parameter, QueryLimits, ResultSink};
+pub(crate) use execution::{ResultCache, RunningQuery};
 #[cfg(feature = "cluster")]
-pub(crate) use scan::{ParquetFiles, RemoteFiles};
+pub(crate) use scan::ParquetFiles;
 pub(crate) use statement::parse;
-pub(crate) use table_cache::TableCache;
-pub use views::{EFFECTIVE_STATUS, MAX_RESULTS_PER_CASE, NEWEST_FIRST, VIEWS, View};
+
+pub(crate) use views::IS_NOT_IN_FUTURE;
+pub use views::{
+    EFFECTIVE_STATUS, MAX_RESULTS_PER_CASE, NEWEST_FIRST, VIEWS, View, case_history_where,
+    tokens_by_role_and_model, totals_by_suite_and_case,
+};

@@ -7,21 +7,23 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use analysis::Cause;
-use async_trait::async_trait;
+
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, LargeStringArray, RecordBatch, StringArray, StringViewArray, make_array,
 };
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::datasource::{TableType, ViewTable, provider_as_source};
+use datafusion::arrow::datatypes::DataType;
+
+use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, ScalarUDF, Volatility, create_udf,
+    ColumnarValue, LogicalPlanBuilder, ScalarUDF, Volatility, create_udf,
 };
-use datafusion::physical_plan::ExecutionPlan;
+
 use datafusion::prelude::{SessionContext, ident};
 use events::Redactor;
 use index::RUNS;
+
+use super::planned_table::PlannedTable;
 
 /// Replaces each of the named tables by one whose text columns are redacted.
 ///
@@ -54,7 +56,7 @@ pub(super) async fn redact_tables(
         context.deregister_table(name)?;
         context.register_table(
             name,
-            Arc::new(RedactedTable { view: ViewTable::new(projection, None), table_type }),
+            Arc::new(PlannedTable::new(projection, table_type)),
         )?;
     }
     Ok(())
@@ -91,38 +93,6 @@ fn redact_cause_function(secrets: Arc<Redactor>) -> ScalarUDF {
     };
     let text = DataType::Utf8View;
     create_udf("redact_cause", vec![text.clone(); 2], text, Volatility::Stable, Arc::new(body))
-}
-
-/// A view that reports the type of the table that it replaces, so that `SHOW TABLES` does not change.
-#[derive(Debug)]
-struct RedactedTable {
-    view: ViewTable,
-    table_type: TableType,
-}
-
-#[async_trait]
-impl TableProvider for RedactedTable {
-    fn schema(&self) -> SchemaRef {
-        self.view.schema()
-    }
-
-    fn table_type(&self) -> TableType {
-        self.table_type
-    }
-
-    fn get_logical_plan(&self) -> Option<Cow<'_, LogicalPlan>> {
-        self.view.get_logical_plan()
-    }
-
-    async fn scan(
-        &self,
-        state: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        self.view.scan(state, projection, filters, limit).await
-    }
 }
 
 /// Redacts a batch of a query's result.

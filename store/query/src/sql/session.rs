@@ -2,24 +2,25 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Local};
-use datafusion::arrow::array::{AsArray, Date32Array};
-use datafusion::arrow::datatypes::{DataType, Date32Type, TimeUnit, TimestampMicrosecondType};
+use chrono::Local;
 use datafusion::config::Dialect;
+use datafusion::datasource::TableType;
 use datafusion::error::Result;
+use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use events::Redactor;
+
 use index::TABLES;
 
 use super::divergences::Divergences;
-use super::memory::QueryMemory;
+use super::local_day::local_day;
+use super::planned_table::PlannedTable;
 use super::redaction::redact_tables;
 use super::views::DIVERGENCES;
-use super::{VIEWS, archive_tables, local_tables};
+use super::VIEWS;
+use super::tables::StoredTables;
 use crate::Snapshot;
-use crate::store::Segments;
+
 
 /// Returns a session with our settings and functions, but no tables yet.
 pub(super) fn new_session(memory_bytes: usize) -> Result<SessionContext> {
@@ -34,8 +35,9 @@ pub(super) fn new_session(memory_bytes: usize) -> Result<SessionContext> {
     options.optimizer.enable_leaf_expression_pushdown = false;
     // `current_date` uses this time zone, and must agree with `local_day`.
     options.execution.time_zone = Some(Local::now().offset().to_string());
-    let runtime =
-        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(QueryMemory::new(memory_bytes))).build_arc()?;
+    let runtime = RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(GreedyMemoryPool::new(memory_bytes)))
+        .build_arc()?;
     let mut context = SessionContext::new_with_config_rt(config, runtime);
     datafusion_functions_json::register_all(&mut context)?;
     context.register_udf(local_day());
@@ -44,25 +46,23 @@ pub(super) fn new_session(memory_bytes: usize) -> Result<SessionContext> {
 
 /// Registers the views and tables for which `is_used` returns true, and the tables that those views read.
 ///
-/// `secrets` are redacted from every table. Other views are left out, because planning a view takes longer than
-/// most queries.
+/// Other views are left out, because planning a view takes longer than most queries. The snapshot's secrets are
+/// redacted from every table, unless the query is for a cluster, which is never sent them.
 pub(super) async fn register_tables(
     context: &SessionContext,
     snapshot: &Snapshot,
-    secrets: &Arc<Redactor>,
+    is_for_cluster: bool,
     is_used: impl Fn(&str) -> bool,
 ) -> Result<()> {
-    match &snapshot.segments {
-        Segments::Local(local) => local_tables::register(context, snapshot, local).await?,
-        Segments::Archived { contents, .. } => archive_tables::register(context, snapshot, contents)?,
-    }
+    let secrets = if is_for_cluster { Arc::default() } else { snapshot.secrets.clone() };
     let mut views: Vec<_> = VIEWS.iter().filter(|view| is_used(view.name)).collect();
     let view_queries: String = views.iter().map(|view| view.sql()).collect();
-    let (mut stored_tables, unused_tables): (Vec<_>, Vec<_>) =
-        TABLES.iter().map(|table| table.name).partition(|name| is_used(name) || view_queries.contains(name));
-    // Planning a table's redaction takes time, so an unused table is removed instead.
-    for name in unused_tables {
-        context.deregister_table(name)?;
+    let tables = StoredTables::new(context, snapshot, is_for_cluster)?;
+    let mut stored_tables = Vec::new();
+    for table in TABLES.into_iter().filter(|table| is_used(table.name) || view_queries.contains(table.name)) {
+        let rows = tables.rows(table).await?.into_unoptimized_plan();
+        context.register_table(table.name, Arc::new(PlannedTable::new(rows, TableType::Base)))?;
+        stored_tables.push(table.name);
     }
     // This view opens runs by their stored paths, so it is planned first, and then redacted like a table.
     if let Some(position) = views.iter().position(|view| view.name == DIVERGENCES) {
@@ -70,25 +70,10 @@ pub(super) async fn register_tables(
         context.register_table(DIVERGENCES, Arc::new(Divergences::new(snapshot, cases)))?;
         stored_tables.push(DIVERGENCES);
     }
-    redact_tables(context, &stored_tables, secrets).await?;
+    redact_tables(context, &stored_tables, &secrets).await?;
     for view in views {
         let rows = context.sql(&view.sql()).await?;
         context.register_table(view.name, rows.into_view())?;
     }
     Ok(())
-}
-
-/// Returns the SQL function `local_day`, which gives the date of a UTC timestamp in this computer's time zone.
-fn local_day() -> ScalarUDF {
-    let day_of = |micros| {
-        DateTime::from_timestamp_micros(micros)
-            .map(|time| Date32Type::from_naive_date(time.with_timezone(&Local).date_naive()))
-    };
-    let body = move |arguments: &[ColumnarValue]| {
-        let times = ColumnarValue::values_to_arrays(arguments)?;
-        let days: Date32Array = times[0].as_primitive::<TimestampMicrosecondType>().unary_opt(day_of);
-        Ok(ColumnarValue::Array(Arc::new(days)))
-    };
-    let time = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
-    create_udf("local_day", vec![time], DataType::Date32, Volatility::Stable, Arc::new(body))
 }

@@ -15,7 +15,7 @@ use object_store::ObjectStoreExt;
 use object_store::local::LocalFileSystem;
 use object_store::memory::InMemory;
 use object_store::path::Path;
-use runs::layout::CASES_FOLDER;
+use runs::layout::{CASES_FOLDER, INDEX_FOLDER};
 
 use super::reviews::apply_reviews;
 use super::scan::ParquetFiles;
@@ -44,11 +44,11 @@ impl<'a> StoredTables<'a> {
     pub fn new(context: &'a SessionContext, snapshot: &'a Snapshot, is_for_cluster: bool) -> Result<Self> {
         let mut files = snapshot.contents.segments.iter().flat_map(|segment| segment.files.values());
         let stored_url = match &snapshot.files_in {
-            FileLocation::Folder(folder) => {
+            FileLocation::Folder(root) => {
                 let url = ObjectStoreUrl::parse("index://disk")?;
                 // The folder need not exist otherwise.
                 if files.any(|file| file.contents.is_none()) {
-                    context.register_object_store(url.as_ref(), Arc::new(LocalFileSystem::new_with_prefix(folder)?));
+                    context.register_object_store(url.as_ref(), Arc::new(LocalFileSystem::new_with_prefix(root.join(INDEX_FOLDER))?));
                 }
                 url
             }

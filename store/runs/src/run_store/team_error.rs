@@ -1,6 +1,6 @@
-//! Defines the error of every operation on a team store.
+//! Defines the error of every operation on a team store, or on the index of a folder.
 
-/// The reason why an operation on a team store failed. Each message is written for the user.
+/// The reason why an operation on a store failed. Each message is written for the user.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum TeamStoreError {
     /// The address, the settings, the credentials or the store's contents are wrong. Trying again will not help.
@@ -13,16 +13,6 @@ pub enum TeamStoreError {
         store: String,
         /// The path of the object.
         object: String,
-    },
-    /// The object exists, but its contents cannot be used.
-    #[error("{store}: {object} is damaged ({cause})")]
-    Damaged {
-        /// The store's address.
-        store: String,
-        /// The path of the object.
-        object: String,
-        /// What is wrong with the contents.
-        cause: String,
     },
     /// The store did not answer, so nothing is known about the object. Trying again may help.
     #[error("{store} cannot be reached: {cause}")]
@@ -38,9 +28,16 @@ pub enum TeamStoreError {
     /// The entry at this path was pushed without its logs.
     #[error("only the rows of {0} were pushed, and not its files")]
     RowsOnly(String),
-    /// The run at this path is no longer in the store.
-    #[error("{0} has been pruned")]
-    Pruned(String),
+    /// The object exists, but its contents cannot be used.
+    #[error("{store}: {object} is damaged ({cause})")]
+    Damaged {
+        /// The store's address.
+        store: String,
+        /// The path of the object.
+        object: String,
+        /// What is wrong with the contents.
+        cause: String,
+    },
     /// A file on this computer could not be read, written or encoded.
     #[error("{0}")]
     Local(String),
@@ -48,20 +45,20 @@ pub enum TeamStoreError {
 
 impl TeamStoreError {
     /// Returns the path of the object that is missing or damaged, if that is the error.
-    pub(crate) fn lost_object(&self) -> Option<&str> {
+    pub fn lost_object(&self) -> Option<&str> {
         match self {
             Self::Missing { object, .. } | Self::Damaged { object, .. } => Some(object),
             _ => None,
         }
     }
 
-    pub(crate) fn is_lost_object(&self) -> bool {
+    /// Returns true if an object is missing or damaged.
+    pub fn is_lost_object(&self) -> bool {
         self.lost_object().is_some()
     }
-}
 
-impl From<parquet::errors::ParquetError> for TeamStoreError {
-    fn from(error: parquet::errors::ParquetError) -> Self {
-        Self::Local(format!("cannot encode the rows: {error}"))
+    /// Returns true if an entry could not be fetched for a reason that does not apply to other entries.
+    pub fn affects_only_one_entry(&self) -> bool {
+        matches!(self, Self::Missing { .. } | Self::RowsOnly(_) | Self::Damaged { .. })
     }
 }
