@@ -53,13 +53,9 @@ pub fn push_detail(loaded: &LoadedConfig) -> DetailLevel {
     if loaded.config.team.media { DetailLevel::Media } else { DetailLevel::Logs }
 }
 
-impl From<index::TeamStoreError> for CliError {
-    fn from(error: index::TeamStoreError) -> Self {
-        if matches!(error, index::TeamStoreError::Invalid(_)) {
-            Self::usage(error)
-        } else {
-            Self::error(error)
-        }
+impl From<index::StoreError> for CliError {
+    fn from(error: index::StoreError) -> Self {
+        if matches!(error, index::StoreError::Invalid(_)) { Self::usage(error) } else { Self::error(error) }
     }
 }
 

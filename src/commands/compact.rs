@@ -35,10 +35,15 @@ fn parse_grace_period(text: &str) -> Result<Duration, config::InvalidValue> {
 pub fn print_repairs_and_leftovers(compacted: &CompactionReport) {
     if compacted.runs_derived > 0 {
         let runs = counted(compacted.runs_derived, "run");
-        print_stdout(format_args!("The rows of {runs} were stale or damaged, and were derived again from the logs."));
+        print_stdout(format_args!(
+            "The rows of {runs} were stale or damaged, and were derived again from the logs."
+        ));
     }
     for path in &compacted.lost_entries {
-        tracing::warn!("{} had lost its rows and has no logs here, so it has left the store; push it again", printable_lines(path));
+        tracing::warn!(
+            "{} had lost its rows and has no logs here, so it has left the store; push it again",
+            printable_lines(path)
+        );
     }
     if compacted.has_leftovers {
         print_stdout("Replaced files are kept for running queries. A later `compact` deletes them.");
@@ -49,14 +54,15 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let secrets = known_secrets(arguments.config.as_deref())?;
     if let Some(store_client) = team_store(arguments.path.as_deref(), arguments.config.as_deref()).await? {
         let grace = arguments.grace.unwrap_or(DEFAULT_GRACE_PERIOD);
-        let settings = CompactionSettings { grace, verifies_files: arguments.verify, secrets, ..Default::default() };
+        let settings =
+            CompactionSettings { grace, verifies_files: arguments.verify, secrets, ..Default::default() };
         let compacted = index::compact(&store_client, settings).await?;
         let segments = counted(compacted.segments_after, "segment");
         let freed = HumanBytes(compacted.bytes_freed);
         print_stdout(format_args!("{segments}, from {}; {freed} freed", compacted.segments_before));
         print_repairs_and_leftovers(&compacted);
         return Ok(Exit::Passed);
- }
+    }
     let location = locate(arguments.path, arguments.config)?;
     let index = location.root.join(runs::layout::INDEX_FOLDER);
     let compacted = FolderIndex::new(location, indexing_progress()).compact(&secrets);

@@ -37,7 +37,9 @@ pub struct Arguments {
     config: Option<PathBuf>,
 }
 
-pub async fn run(Arguments { mut path, mut url, no_media, rows_only, again, config }: Arguments) -> CliResult {
+pub async fn run(
+    Arguments { mut path, mut url, no_media, rows_only, again, config }: Arguments,
+) -> CliResult {
     if url.is_none() {
         url = path.take_if(|path| index::is_team_store(path)).map(|path| path.to_string_lossy().into_owned());
     }
@@ -54,7 +56,7 @@ pub async fn run(Arguments { mut path, mut url, no_media, rows_only, again, conf
         push_detail(&loaded)
     };
     let settings = PushSettings { detail, secrets: loaded.known_secrets(), replaces_all: again };
-let pushed = push(&location, &open_team_store(&loaded, &url, true).await?, settings).await?;
+    let pushed = push(&location, &open_team_store(&loaded, &url, true).await?, settings).await?;
     print_stdout(describe(&pushed, &url));
     Ok(if pushed.rejected.is_empty() { Exit::Passed } else { Exit::Error })
 }
@@ -70,10 +72,9 @@ async fn push(
             None => tracing::info!("made a new store at {}", store_client.name),
         }
     }
-    let pushed =
-        index::push(location, store_client, settings, progress("Pushing")).await;
+    let pushed = index::push(location, store_client, settings, progress("Pushing")).await;
     let pushed = pushed.map_err(|error| match error {
-        index::TeamStoreError::Invalid(_) => error.into(),
+        index::StoreError::Invalid(_) => error.into(),
         _ => CliError::from(error).help("readers never see a partly uploaded run; push again to finish"),
     })?;
     warn_about_problems(&pushed.problems, pushed.problems.len());
@@ -110,8 +111,12 @@ pub async fn push_suite_run(dir: &Path, loaded: &LoadedConfig) {
         }
         // Only a bucket is created here, because a share that is not mounted looks like an empty folder.
         let store_client = open_team_store(loaded, url, url.to_lowercase().starts_with("s3://")).await?;
-        let settings = PushSettings { detail: push_detail(loaded), secrets: loaded.known_secrets(), replaces_all: false };
-push(&location, &store_client, settings).await
+        let settings = PushSettings {
+            detail: push_detail(loaded),
+            secrets: loaded.known_secrets(),
+            replaces_all: false,
+        };
+        push(&location, &store_client, settings).await
     };
     match pushing.await {
         Ok(pushed) => tracing::info!("{}", describe(&pushed, url)),

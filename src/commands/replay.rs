@@ -50,8 +50,8 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let dir = named.fetch(MediaChoice::Screenshots)?;
     let mut recording = RecordedRun::open(&dir, run_id, &loaded.config, arguments.heal).map_err(invalid)?;
     if let Some(folder) = location.folder() {
-recording.learn_from_passes_near(folder);
-}
+        recording.learn_from_passes_near(folder);
+    }
     if arguments.show_checks {
         let secrets = loaded.known_secrets();
         for line in recording.describe_checks() {

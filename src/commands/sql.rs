@@ -88,7 +88,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let location = locate_anywhere(from, arguments.config.as_deref()).await?;
     let folder = location.selection().address().into();
     let freshness = if arguments.fresh { Freshness::FullScan } else { Freshness::Usual };
-let store = store_of(location, &secrets).with_freshness(freshness);
+    let store = store_of(location, &secrets).with_freshness(freshness);
     #[cfg(feature = "cluster")]
     let store = match &arguments.cluster {
         Some(scheduler) => store.on_cluster(Some(super::cluster::check_scheduler(scheduler).await?)),

@@ -55,7 +55,7 @@ pub async fn serve(location: StoreLocation, arguments: &Arguments, stop: &Cancel
         tracing::warn!("{}", failure.in_one_line());
         ViewerSettings::new(list_replay_checks)
     });
-    let settings = ViewerSettings { archive, query_runner: query::QueryRunner::with_workers(), ..settings };
+    let settings = ViewerSettings { query_runner: query::QueryRunner::with_workers(), ..settings };
     let viewer = Viewer::new(location, indexing_progress(), settings);
     let newest =
         if arguments.latest { viewer.newest_run_url().await.map_err(CliError::error)? } else { None };

@@ -73,8 +73,8 @@ fn a_damaged_index_is_rebuilt() {
     let runs_file = || parquet_files(&sandbox, "runs").remove(0);
     let damages: [&dyn Fn(); 7] = [
         &|| fs::remove_dir_all(&index).unwrap(),
-        &|| write(index.join("manifest.json"), "{\"version\": 1, \"segm"),
-        &|| write(index.join("manifest.json"), "{\"version\": 0, \"segments\": []}"),
+        &|| write(files_under(&index.join("catalogue")).remove(0), "{\"segm"),
+        &|| fs::remove_dir_all(index.join("catalogue")).unwrap(),
         &|| fs::remove_file(runs_file()).unwrap(),
         &|| write(runs_file(), "PAR1"),
         &|| _ = fs::copy(runs_file(), index.join("runs/stray.parquet")).unwrap(),
@@ -264,7 +264,11 @@ fn apply(change: &Change, turn: usize, root: &Path, store: &Store) {
         Change::Move(choice) => run(choice)
             .into_iter()
             .for_each(|dir| fs::rename(dir, root.join(format!("moved{turn}"))).unwrap()),
-        Change::Compact => _ = store.compact().unwrap(),
+        Change::Compact => {
+            _ = index::FolderIndex::new(Location::of(root).unwrap(), Arc::new(|_, _| {}))
+                .compact(&Redactor::default())
+                .unwrap()
+        }
         Change::Refresh => _ = store.snapshot().unwrap(),
         Change::RefreshLockedOut => {
             let _lock = fs::File::open(root.join(".index/lock")).inspect(|lock| lock.lock().unwrap());

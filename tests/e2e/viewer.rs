@@ -232,7 +232,7 @@ fn only_the_files_of_runs_are_served_and_never_as_html() {
         "/files/newest/.env",
         "/files/.env",
         "/.env",
-        "/files/.index/manifest.json",
+        "/files/.index/lock",
         "/files/newest/screenshots",
         "/runs/..",
         "/suites/..",

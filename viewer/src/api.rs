@@ -16,7 +16,7 @@ use serde_json::json;
 
 use crate::blocking::run_blocking;
 use crate::runs_folder::{OpenError, Optional, RunsFolder};
-use index::TeamStoreError;
+use index::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 enum ApiError {
@@ -33,7 +33,7 @@ enum ApiError {
     #[error("cannot start a file manager: {0}")]
     FileManager(io::Error),
     #[error(transparent)]
-    TeamStore(#[from] TeamStoreError),
+    TeamStore(#[from] StoreError),
 }
 
 impl ApiError {

@@ -8,7 +8,7 @@ use crate::runs_folder::{Optional, RunsFolder};
 use crate::step_summary::StepSummary;
 use crate::thumbnails::Thumbnail;
 use crate::urls;
-use index::TeamStoreError;
+use index::StoreError;
 
 /// One of the two runs in a comparison.
 #[derive(Clone, Copy)]
@@ -75,7 +75,7 @@ impl DivergenceView {
         page: &Page,
         siblings: &NearbySuiteRuns,
         subject: ComparedRun,
-    ) -> Result<Option<Self>, TeamStoreError> {
+    ) -> Result<Option<Self>, StoreError> {
         let Some(path) = siblings.baseline_for(subject.opened) else { return Ok(None) };
         let Some(opened) = folder.open_run(path).optional()? else { return Ok(None) };
         let baseline = ComparedRun { path, opened: &opened };

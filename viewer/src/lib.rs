@@ -87,7 +87,8 @@ impl ViewerSettings {
     pub fn new(replay_checks: ReplayCheckSource) -> Self {
         Self {
             secrets: Redactor::default(),
-            issue_repository: None, replay_checks,
+            issue_repository: None,
+            replay_checks,
             query_runner: QueryRunner::in_process(),
         }
     }

@@ -1,18 +1,17 @@
 //! The folder that the viewer serves. It checks each requested path, and opens runs and suite runs.
 
-
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use analysis::NearbySuiteRuns;
 use events::{RunFiles, TRACE_LOG, is_being_written};
-use index::{Progress, ScanPolicy, StoreLocation, TeamStoreError};
+use index::{Progress, ScanPolicy, StoreError, StoreLocation};
 use otlp::FolderMetrics;
 use query::{QueryError, QueryLimits, ResultSink, Snapshot, Store};
 use runs::{
-    LocationKind, MediaChoice, OpenedRun, RunStore, discover, files_of, is_run, is_suite_run, open_run_redacted_by_writer,
-    open_run_redacting_own_passwords, stamp_of_run, suite_run_of,
+    LocationKind, MediaChoice, OpenedRun, RunStore, discover, files_of, is_run, is_suite_run,
+    open_run_redacted_by_writer, open_run_redacting_own_passwords, stamp_of_run, suite_run_of,
 };
 pub(crate) use runs::{OpenError, Optional};
 use tokio::sync::{Mutex, watch};
@@ -183,7 +182,7 @@ impl RunsFolder {
         path: &str,
         case_ids: &[&str],
         include_previous: bool,
-    ) -> Result<NearbySuiteRuns, TeamStoreError> {
+    ) -> Result<NearbySuiteRuns, StoreError> {
         let Some(dir) = self.resolve(path).optional()? else { return Ok(NearbySuiteRuns::default()) };
         NearbySuiteRuns::search(
             self.run_store.as_ref(),
@@ -220,7 +219,7 @@ impl RunsFolder {
         Ok(opened)
     }
 
-    fn read_run(&self, dir: &Path) -> Result<OpenedRun, TeamStoreError> {
+    fn read_run(&self, dir: &Path) -> Result<OpenedRun, StoreError> {
         let secrets = &self.settings.secrets;
         let Some(suite_dir) = suite_run_of(dir) else {
             return Ok(open_run_redacting_own_passwords(dir, secrets));
@@ -259,4 +258,3 @@ impl RunsFolder {
 pub(crate) fn stamp_of_folder(dir: &Path) -> u64 {
     discover(dir.parent().unwrap_or(dir), &dir.file_name().unwrap_or_default().to_string_lossy()).stamp()
 }
-

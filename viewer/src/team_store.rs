@@ -1,10 +1,10 @@
 //! Reports a failure of the team store on a page that can still be shown.
 
 use events::Problem;
-use index::TeamStoreError;
+use index::StoreError;
 
 /// Describes `error` for a page's list of problems, when the rest of the page about `path` can be shown.
-pub(crate) fn download_problem(error: &TeamStoreError, path: &str) -> Problem {
+pub(crate) fn download_problem(error: &StoreError, path: &str) -> Problem {
     Problem::in_file(path, format!("a download from the team store failed: {error}"))
 }
 
@@ -49,7 +49,7 @@ mod tests {
             ("GET", "/issue/a", 404),
             ("GET", "/cases/a/report.html", 404),
             ("GET", "/metrics", 200),
-("POST", "/api/feedback", 404),
+            ("POST", "/api/feedback", 404),
             ("POST", "/__open__?dir=a", 400),
         ] {
             assert_eq!(send(&empty, method, url).await.0, status_if_missing, "{url}");

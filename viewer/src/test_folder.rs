@@ -24,7 +24,7 @@ impl TestFolder {
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
-        self.folder.location.root.join(relative)
+        self.folder.location.folder().unwrap().root.join(relative)
     }
 
     pub fn open_log(&self, relative: &str) -> LogWriter {

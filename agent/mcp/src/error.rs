@@ -2,7 +2,7 @@
 
 use config::ConfigError;
 use device::{DeviceError, TargetError};
-use runs::{RunId, TeamStoreError};
+use runs::{RunId, StoreError};
 
 use crate::BackendError;
 
@@ -44,7 +44,7 @@ pub(crate) enum ToolError {
     Recording(#[from] events::WriteError),
 
     #[error(transparent)]
-    TeamStore(#[from] TeamStoreError),
+    TeamStore(#[from] StoreError),
     #[error("there is no run {0}; list_runs gives the ids")]
     NoSuchRun(RunId),
     #[error("step {step} of {run_id} has no screenshot")]

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use events::{Redactor, RunFiles};
-use runs::{MediaChoice, OpenError, Optional, RunSelection, RunId, files_of, open_run_redacting_own_passwords};
+use runs::{
+    MediaChoice, OpenError, Optional, RunId, RunSelection, files_of, open_run_redacting_own_passwords,
+};
 use serde_json::{Value, json};
 
 use crate::error::ToolError;

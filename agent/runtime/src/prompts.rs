@@ -128,7 +128,7 @@ mod tests {
 
     /// Returns whether the system prompts of a goal and of a test have these words, in English and in Chinese.
     fn goal_and_test_say(english: &str, chinese: &str) -> [[bool; 2]; 2] {
-        [(Language::En, english), (Language::Zh, chinese)].map(|(language, words)| {
+        [(PromptLanguage::En, english), (PromptLanguage::Zh, chinese)].map(|(language, words)| {
             let prompts = Prompts::load(language, None).unwrap();
             [false, true].map(|is_test| {
                 let values = minijinja::context! {

@@ -66,7 +66,7 @@ impl<'a> Session<'a> {
     /// Works like [`Self::ask`], and also records `sizes`, which has the sizes of the history and the screen's text.
     pub async fn ask_with_sizes(
         &self,
-        role: Role,
+        role: ModelRole,
         request: &Request,
         sizes: PromptSizes,
     ) -> Result<Reply, llm::Error> {

@@ -84,7 +84,7 @@ impl Backend for StoreBackend {
     async fn run_sql(&self, sql: &str, max_rows: usize) -> Result<SqlResult, BackendError> {
         let mut grid = Grid::with_max_rows(max_rows);
         let store = self.store()?;
-self.query_runner.run(&store, sql, QUERY_LIMITS, &mut grid).await.map_err(|error| match error {
+        self.query_runner.run(&store, sql, QUERY_LIMITS, &mut grid).await.map_err(|error| match error {
             QueryError::Invalid { message, hint: Some(hint), .. } => {
                 CliError::usage(message).help(hint.replace('`', ""))
             }

@@ -70,8 +70,11 @@ pub async fn run(arguments: Arguments) -> CliResult {
 
 fn new_server(loaded: &LoadedConfig, from: Option<StoreLocation>, telemetry: Telemetry) -> CliResult<Server> {
     let query_runner = query::QueryRunner::with_workers();
-let runs_folder = loaded.config.logging.trajectory_path.clone();
-    Ok(Server::new(loaded, StoreBackend { from, runs_folder, secrets: loaded.known_secrets(), telemetry, query_runner })?)
+    let runs_folder = loaded.config.logging.trajectory_path.clone();
+    Ok(Server::new(
+        loaded,
+        StoreBackend { from, runs_folder, secrets: loaded.known_secrets(), telemetry, query_runner },
+    )?)
 }
 
 async fn serve(arguments: ServeArguments) -> CliResult {

@@ -156,7 +156,7 @@ impl Arguments {
 
 async fn find_protected_runs(store: Store) -> CliResult<HashSet<RunId>> {
     let store = Arc::new(store.with_freshness(index::Freshness::FullScan));
-let ids = store.with_snapshot(|snapshot| async move { snapshot.runs_to_retain().await }).await;
+    let ids = store.with_snapshot(|snapshot| async move { snapshot.runs_to_retain().await }).await;
     let ids = ids.map_err(|error| {
         CliError::error(format!("nothing was deleted, as the cases' recordings cannot be found: {error}"))
     })?;
@@ -211,7 +211,9 @@ pub async fn run(arguments: Arguments) -> CliResult {
     print_stdout(format_args!("Deleted {}.", summarize(&deleted, &policy)));
     // The index holds the text of the deleted runs too.
     if !media_only && location.root.join(INDEX_FOLDER).is_dir() {
-        index::FolderIndex::new(location, crate::terminal::indexing_progress()).compact(&secrets).map_err(CliError::error)?;
+        index::FolderIndex::new(location, crate::terminal::indexing_progress())
+            .compact(&secrets)
+            .map_err(CliError::error)?;
     }
     Ok(exit)
 }

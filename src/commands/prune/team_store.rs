@@ -20,7 +20,12 @@ impl Listed for CatalogueEntry {
     }
 }
 
-pub async fn prune(store_client: &StoreClient, policy: &RetentionPolicy, arguments: &Arguments, secrets: Redactor) -> CliResult {
+pub async fn prune(
+    store_client: &StoreClient,
+    policy: &RetentionPolicy,
+    arguments: &Arguments,
+    secrets: Redactor,
+) -> CliResult {
     let plan = index::plan_retention(store_client, policy).await?;
     if !arguments.confirm(&plan, policy, &store_client.name)? {
         return Ok(Exit::Passed);

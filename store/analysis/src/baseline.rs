@@ -4,10 +4,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-
 use events::{Status, SuiteRun};
 use runs::passes::is_valid_pass;
-use runs::{FetchedPath, ListedSuiteRun, MAX_SUITE_RUNS_SEARCHED, MediaChoice, OpenedRun, Optional, RunId, RunStore, SuiteRunFolder, TeamStoreError};
+use runs::{
+    FetchedPath, ListedSuiteRun, MAX_SUITE_RUNS_SEARCHED, MediaChoice, OpenedRun, Optional, RunId, RunStore,
+    StoreError, SuiteRunFolder,
+};
 
 /// Returns true if `first` is the baseline when the two runs are compared.
 ///
@@ -41,7 +43,7 @@ impl NearbySuiteRuns {
         suite_run: &RunId,
         case_ids: &[&str],
         include_previous: bool,
-    ) -> Result<Self, TeamStoreError> {
+    ) -> Result<Self, StoreError> {
         let mut found = Self::default();
         if case_ids.is_empty() && !include_previous {
             return Ok(found);
@@ -110,7 +112,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// Returns `None` if the suite run has been deleted since it was listed.
-    fn read(&mut self) -> Result<Option<&(FetchedPath, SuiteRun)>, TeamStoreError> {
+    fn read(&mut self) -> Result<Option<&(FetchedPath, SuiteRun)>, StoreError> {
         if self.contents.is_none()
             && let Some(dir) = self.store.fetch(&self.listed.path, MediaChoice::None).optional()?
         {
@@ -120,7 +122,7 @@ impl<'a> Candidate<'a> {
         Ok(self.contents.as_ref())
     }
 
-    fn suite_id(&mut self) -> Result<Option<&str>, TeamStoreError> {
+    fn suite_id(&mut self) -> Result<Option<&str>, StoreError> {
         let listed = self.listed;
         Ok(match &listed.outline {
             Some(outline) => Some(outline.suite_id.as_str()),
@@ -135,16 +137,12 @@ impl<'a> Candidate<'a> {
         }
     }
 
-    fn usable_passes(
-        &mut self,
-        case_ids: &HashSet<&str>,
-    ) -> Result<HashMap<String, Vec<Pass>>, TeamStoreError> {
+    fn usable_passes(&mut self, case_ids: &HashSet<&str>) -> Result<HashMap<String, Vec<Pass>>, StoreError> {
         let listed = self.listed;
         let mut passes = HashMap::<_, Vec<_>>::new();
         let Some((dir, summary)) = self.read()? else { return Ok(passes) };
         for attempt in summary.results.iter().flat_map(|result| &result.attempts) {
-            if case_ids.contains(attempt.slot.case_id.as_str()) && is_valid_pass(dir, attempt)
-            {
+            if case_ids.contains(attempt.slot.case_id.as_str()) && is_valid_pass(dir, attempt) {
                 let pass =
                     Pass { run: listed.path.case_path(&attempt.folder), device: attempt.device.clone() };
                 passes.entry(attempt.slot.case_id.clone()).or_default().push(pass);
@@ -157,8 +155,8 @@ impl<'a> Candidate<'a> {
 #[cfg(test)]
 mod tests {
     use events::{NoteAdded, Redactor};
-    use runs::open_run_redacting_own_passwords;
     use runs::LocalFolder;
+    use runs::open_run_redacting_own_passwords;
 
     use super::*;
     use crate::test_runs::{TestRun, write_suite_run};
@@ -181,7 +179,7 @@ mod tests {
             let dir =
                 write_suite_run(root.path(), day, attempts.chars().map(|letter| ("buy", attempt(letter))));
             for (position, letter) in attempts.chars().enumerate() {
-                let case = layout::case_dir(&dir, &format!("buy_{position}"));
+                let case = runs::layout::case_dir(&dir, &format!("buy_{position}"));
                 let opened = open_run_redacting_own_passwords(&case, &Redactor::default());
                 let review = |verdict| {
                     let note =

@@ -29,13 +29,13 @@ use std::sync::Arc;
 
 pub use catalogue::{CatalogueEntry, DetailLevel, Exclusions, Note};
 pub use folder::{FolderIndex, IndexError, IndexUpdate, ScanPolicy};
-pub use runs::TeamStoreError;
+pub use runs::StoreError;
 pub use snapshot::{Freshness, IndexSnapshot, SegmentView, TableFile};
 pub use store_location::StoreLocation;
 pub use tables::{Column, ColumnKind, FEEDBACK, RUNS, SUITE_RUNS, TABLES, Table, notes_to_batch};
 pub use team::{
-    CompactionReport, CompactionSettings, PrunePlan, PushReport, PushSettings, StoreClient, StoreConnection, TeamReader,
-    Variables, compact, is_in_team_store, is_team_store, plan_retention, push,
+    CompactionReport, CompactionSettings, PrunePlan, PushReport, PushSettings, StoreClient, StoreConnection,
+    TeamReader, Variables, compact, is_in_team_store, is_team_store, plan_retention, push,
 };
 
 /// The version of the code that derives rows from logs. Segments of an older version are derived again.

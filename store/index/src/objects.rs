@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use events::Timestamp;
 
-use crate::TeamStoreError;
+use crate::StoreError;
 
 /// A bucket answers this many requests at once.
 pub(crate) const MAX_CONCURRENT_REQUESTS: usize = 16;
@@ -22,12 +22,12 @@ pub(crate) trait Objects: Send + Sync {
     /// Returns the address that messages show.
     fn address(&self) -> String;
 
-    /// Returns an object's contents, or [`TeamStoreError::Missing`].
-    fn get(&self, name: &str) -> Result<Bytes, TeamStoreError>;
+    /// Returns an object's contents, or [`StoreError::Missing`].
+    fn get(&self, name: &str) -> Result<Bytes, StoreError>;
 
     /// Stores an object, so that no reader sees a part of it. Returns its modification time if that is known.
-    fn put(&self, name: &str, contents: Bytes) -> Result<Option<Timestamp>, TeamStoreError>;
+    fn put(&self, name: &str, contents: Bytes) -> Result<Option<Timestamp>, StoreError>;
 
     /// Lists the objects under `folder`.
-    fn list(&self, folder: &str) -> Result<Vec<ObjectInfo>, TeamStoreError>;
+    fn list(&self, folder: &str) -> Result<Vec<ObjectInfo>, StoreError>;
 }

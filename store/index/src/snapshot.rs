@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::catalogue::{CatalogueEntry, EntrySummary, MAX_LISTED_PROBLEMS, Segment};
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::try_map;
-use crate::{Exclusions, Note, RUNS, TeamStoreError};
+use crate::{Exclusions, Note, RUNS, StoreError};
 
 /// Says how much an index checks before it gives a snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,7 +83,7 @@ impl SnapshotParts<'_> {
         self,
         scope: &RunId,
         locate: impl Fn(&str) -> String,
-    ) -> Result<IndexSnapshot, TeamStoreError> {
+    ) -> Result<IndexSnapshot, StoreError> {
         let Self { objects, mut segments, mut notes, mut problems, copies: (copies, copied_runs) } = self;
         segments.retain(|segment| segment.may_overlap_path(scope));
         let summaries = if scope.is_empty() {
@@ -95,9 +95,12 @@ impl SnapshotParts<'_> {
         problems.retain(|problem| scope.is_at_or_above(&problem.file));
         let mut snapshot = IndexSnapshot { problem_count: problems.len(), ..IndexSnapshot::default() };
         let mut stamp = DefaultHasher::new();
-        for (segment, summary) in segments.into_iter().zip(summaries).filter(|(_, summary)| summary.entry_count > 0) {
+        for (segment, summary) in
+            segments.into_iter().zip(summaries).filter(|(_, summary)| summary.entry_count > 0)
+        {
             let future = summary.future_runs.iter().filter(|(_, time)| is_in_the_future(*time));
-            let future: Vec<_> = future.map(|(path, time)| Problem::dated_in_the_future(path, *time)).collect();
+            let future: Vec<_> =
+                future.map(|(path, time)| Problem::dated_in_the_future(path, *time)).collect();
             snapshot.problem_count += summary.problem_count + future.len();
             problems.extend(summary.problems.into_iter().chain(future));
             snapshot.run_count += summary.run_count;
@@ -110,7 +113,10 @@ impl SnapshotParts<'_> {
                 (file.checksum.ok_or(&segment.id), &excluded).hash(&mut stamp);
                 let contents = segment.in_memory.as_ref().and_then(|files| files.get(table)).cloned();
                 let path = locate(&segment.object(table));
-                files.insert(table.clone(), TableFile { path, size: file.size, time_range: file.time_range, contents });
+                files.insert(
+                    table.clone(),
+                    TableFile { path, size: file.size, time_range: file.time_range, contents },
+                );
             }
             snapshot.segments.push(SegmentView { files, excluded, run_count: summary.run_count });
         }
@@ -122,7 +128,11 @@ impl SnapshotParts<'_> {
     }
 }
 
-fn summary_in_scope(objects: &dyn Objects, segment: &Segment, scope: &RunId) -> Result<EntrySummary, TeamStoreError> {
+fn summary_in_scope(
+    objects: &dyn Objects,
+    segment: &Segment,
+    scope: &RunId,
+) -> Result<EntrySummary, StoreError> {
     let entries = segment.read_entries(objects)?;
     if let Some(suite_run) = entries.iter().find(|entry| scope.suite_run().as_ref() == Some(&entry.path)) {
         let mut case = CatalogueEntry { runs: 1, ..suite_run.clone() };
@@ -146,8 +156,12 @@ impl IndexSnapshot {
         };
         let spreads: Vec<_> = self.segments.iter().filter_map(spread_of).collect();
         let runs_since = |time: i64| -> f64 {
-            let share = |earliest, latest: i64| (latest - time + 1) as f64 / (latest - earliest + 1_i64) as f64;
-            spreads.iter().map(|&(earliest, latest, count)| count * share(earliest, latest).clamp(0.0, 1.0)).sum()
+            let share =
+                |earliest, latest: i64| (latest - time + 1) as f64 / (latest - earliest + 1_i64) as f64;
+            spreads
+                .iter()
+                .map(|&(earliest, latest, count)| count * share(earliest, latest).clamp(0.0, 1.0))
+                .sum()
         };
         let mut early = spreads.iter().map(|(earliest, ..)| *earliest).min()?;
         let mut late = now;
@@ -172,7 +186,11 @@ mod tests {
         let segment = |(first_day, last_day, run_count): (i64, i64, usize)| {
             let time_range = Some([first_day * DAY, last_day * DAY]);
             let file = TableFile { path: String::new(), size: 1, time_range, contents: None };
-            SegmentView { files: [("runs".to_owned(), file)].into(), excluded: Exclusions::default(), run_count }
+            SegmentView {
+                files: [("runs".to_owned(), file)].into(),
+                excluded: Exclusions::default(),
+                run_count,
+            }
         };
         let segments = [(0, 10, 5000), (20, 30, 1000), (900_000, 900_001, 5000)].map(segment).to_vec();
         let snapshot = IndexSnapshot { segments, ..IndexSnapshot::default() };

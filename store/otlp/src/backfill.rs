@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use chrono::{Local, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 use events::{Problem, Redactor, Run, Status, Timestamp};
 use rayon::prelude::*;
-use runs::{ListedEntry, MediaChoice, OpenedRun, RunSelection, TeamStoreError};
+use runs::{ListedEntry, MediaChoice, OpenedRun, RunSelection, StoreError};
 use tokio_util::sync::CancellationToken;
 
 use crate::checkpoints::{CheckpointKey, derive_key};
@@ -58,7 +58,7 @@ pub struct BackfillSummary {
     /// The runs that were left out because they cannot be read, or have no times.
     pub problems: Vec<Problem>,
     /// The error of the team store that ended the scan early. The next scan goes on with the remaining runs.
-    pub store_error: Option<TeamStoreError>,
+    pub store_error: Option<StoreError>,
     age_warnings: [AgeWarning; 3],
 }
 

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use events::Redactor;
-use runs::{RunSelection, TeamStoreError};
+use runs::{RunSelection, StoreError};
 use tokio_util::sync::CancellationToken;
 
 use crate::backfill::Backfill;
@@ -39,7 +39,7 @@ impl FolderMetrics {
     }
 
     /// Reads the new runs, and returns the totals as text. This function blocks while it reads.
-    pub fn scrape(&mut self) -> Result<String, TeamStoreError> {
+    pub fn scrape(&mut self) -> Result<String, StoreError> {
         let summary =
             self.backfill.scan(std::slice::from_ref(&self.pipeline), &|_, _| {}, &CancellationToken::new());
         match summary.store_error {

@@ -30,9 +30,10 @@ impl<T: Clone + Send + 'static> SingleFlight<T> {
             return Ok(result.clone());
         }
         // The task owns the lock, so dropping this future does not release it.
+        let span = tracing::Span::current();
         let task = tokio::task::spawn_blocking(move || {
             let began_at = Instant::now();
-            let result = work()?;
+            let result = span.in_scope(work)?;
             *latest = Some((began_at, result.clone()));
             Ok(result)
         });

@@ -225,18 +225,26 @@ impl Store {
     fn take_snapshot(&self, freshness: Freshness) -> Result<Snapshot, IndexError> {
         let freshness = freshness.max(self.min_freshness);
         let (contents, files_in) = match &self.index {
-            Index::Folder(index) => {
-                (index.snapshot(&self.scope, freshness, &self.secrets)?, FileLocation::Folder(index.root().to_owned()))
-            }
-            Index::Team(reader) => {
-                (reader.snapshot(&self.scope, freshness, &self.secrets)?, FileLocation::Team(reader.client().clone()))
-            }
+            Index::Folder(index) => (
+                index.snapshot(&self.scope, freshness, &self.secrets)?,
+                FileLocation::Folder(index.root().to_owned()),
+            ),
+            Index::Team(reader) => (
+                reader.snapshot(&self.scope, freshness, &self.secrets)?,
+                FileLocation::Team(reader.client().clone()),
+            ),
         };
         Ok(Snapshot {
             results: self.results_for(contents.stamp),
             #[cfg(feature = "cluster")]
             cluster: self.cluster.clone(),
-            ..Snapshot::new(contents, files_in, self.run_store.clone(), self.scope.clone(), self.secrets.clone())
+            ..Snapshot::new(
+                contents,
+                files_in,
+                self.run_store.clone(),
+                self.scope.clone(),
+                self.secrets.clone(),
+            )
         })
     }
 

@@ -35,7 +35,9 @@ impl Snapshot {
     pub(crate) async fn to_bytes(&self) -> Result<Vec<u8>, QueryError> {
         let source = match &self.files_in {
             FileLocation::Folder(root) => SnapshotSource::Folder(root.into()),
-            FileLocation::Team(client) => SnapshotSource::Team(client.connection().await.map_err(IndexError::from)?),
+            FileLocation::Team(client) => {
+                SnapshotSource::Team(client.connection().await.map_err(IndexError::from)?)
+            }
         };
         let files = || self.contents.segments.iter().flat_map(|segment| segment.files.values());
         let header = SnapshotHeader {

@@ -55,7 +55,7 @@ impl Snapshot {
     /// Returns a time such that about `runs` runs or more began at or after it. `None` means that no run can be
     /// left out.
     pub fn start_of_newest(&self, runs: usize) -> Option<Timestamp> {
- self.contents.start_of_newest(runs)
+        self.contents.start_of_newest(runs)
     }
 
     /// Returns ever longer windows. The first has at least about `runs` runs, and the last has everything.

@@ -160,8 +160,8 @@ fn search_suite_run(root: &Path, path: &RunId, has_cases_folder: bool) -> Discov
     let mut stamp = StampBuilder::default();
     stamp.add_suite_run_files(&dir);
     let mut listing =
- if has_cases_folder { Listing::read(root, &path.join(CASES_FOLDER)) } else { Listing::default() };
- listing.folders.sort_unstable();
+        if has_cases_folder { Listing::read(root, &path.join(CASES_FOLDER)) } else { Listing::default() };
+    listing.folders.sort_unstable();
     let mut found = Discovery { problems: listing.problems, ..Discovery::default() };
     let mut cases = Vec::new();
     for name in listing.folders {
@@ -200,7 +200,9 @@ impl Listing {
         }
         let has_screens = listing.folders.iter().any(|name| name == SCREEN_TEXT_FOLDER);
         if has_screens && root.join(path).join(META_FILE).is_file() {
-            listing.problems.push(Problem::in_file(&path.join(TRACE_LOG), "is missing, so this run is left out"));
+            listing
+                .problems
+                .push(Problem::in_file(&path.join(TRACE_LOG), "is missing, so this run is left out"));
         }
         listing
     }

@@ -80,7 +80,15 @@ mod tests {
             ("20260102_030405", "buy_0000000a", false),
         ] {
             let kind = EntryKind::SuiteRun(vec![case.to_owned()]);
-            let entry = Entry { path: path.into(), kind, stamp: 0, logs_stamp: 0, bytes: 0, modified: None, written: None };
+            let entry = Entry {
+                path: path.into(),
+                kind,
+                stamp: 0,
+                logs_stamp: 0,
+                bytes: 0,
+                modified: None,
+                written: None,
+            };
             assert_eq!(entry.has_recorded_name(), expected, "{path} with {case}");
         }
     }

@@ -95,7 +95,9 @@ mod tests {
     #[test]
     fn a_reader_learns_each_changed_entry_once_or_that_changes_were_lost() {
         let root = TestRoot::new();
-        for file in [".index/lock", "名 a/trace.jsonl", "shop/one/suite.jsonl", "shop/one/cases/a/trace.jsonl"] {
+        for file in
+            [".index/lock", "名 a/trace.jsonl", "shop/one/suite.jsonl", "shop/one/cases/a/trace.jsonl"]
+        {
             root.write(file, "");
         }
         record_change(&root.path.join("名 a"));

@@ -49,13 +49,15 @@ pub use entry::{Entry, EntryKind};
 pub use folder_name::{fitting_name, folder_name};
 pub use location::{LocateError, Location, LocationKind, target_of};
 pub use migrations::Format;
-pub use open::{OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacted_by_writer,
-    open_run_redacting_own_passwords};
+pub use open::{
+    OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacted_by_writer,
+    open_run_redacting_own_passwords,
+};
 pub use review::{EFFECTIVE_STATUS, InvalidNote, NoteError, Review};
 pub use run_id::RunId;
 pub use run_store::{
     EntryListing, FetchedPath, ListedEntry, ListedSuiteRun, LocalFolder, MediaChoice, OpenError, Optional,
-    RunSelection, RunStore, SuiteRunOutline, TeamStoreError,
+    RunSelection, RunStore, StoreError, SuiteRunOutline,
 };
 pub use stamp::{stamp_of_all_files, stamp_of_own_files, stamp_of_run};
 pub use start_time::{started_at, time_to_order_by};

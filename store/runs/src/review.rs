@@ -96,7 +96,9 @@ impl OpenedRun {
     pub fn add_note(&self, path: &Path, step: Option<u32>, note: NoteAdded) -> Result<Event, NoteError> {
         let event = self.note_event(step, note)?;
         let mut writer = LogWriter::open(&notes_path(path), self.redactor.clone())?;
-        Ok(writer.append(step, event.body)?)
+        let stored = writer.append(step, event.body)?;
+        crate::journal::record_change(path);
+        Ok(stored)
     }
 
     /// Checks a note on this run, and returns it as a redacted event that has not been stored yet.

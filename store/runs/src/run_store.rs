@@ -1,8 +1,8 @@
 //! Defines [`RunStore`], through which every reader gets at runs, whether they are in a folder or in a team store.
 
+mod error;
 mod local_folder;
 mod selection;
-mod team_error;
 
 use std::io;
 use std::ops::Deref;
@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+pub use error::StoreError;
 use events::{NoteAdded, Problem, Timestamp};
 pub use local_folder::LocalFolder;
 pub use selection::RunSelection;
-pub use team_error::TeamStoreError;
 
 use crate::{EntryKind, LocationKind, NoteError, OpenedRun, RunId};
 
@@ -38,10 +38,10 @@ pub trait RunStore: Send + Sync + std::fmt::Debug {
     fn id_of(&self, fetched: &Path) -> Option<RunId>;
 
     /// Lists the entries at or under `path`, roughly from the oldest. For a case, it lists the case's suite run.
-    fn entries(&self, path: &str) -> Result<EntryListing, TeamStoreError>;
+    fn entries(&self, path: &str) -> Result<EntryListing, StoreError>;
 
     /// Lists the suite runs that are directly in `folder` and can be fetched, in no particular order.
-    fn suite_runs_in(&self, folder: &str) -> Result<Vec<ListedSuiteRun>, TeamStoreError>;
+    fn suite_runs_in(&self, folder: &str) -> Result<Vec<ListedSuiteRun>, StoreError>;
 
     /// Checks, redacts and stores a note on `opened`, which is the run at `path`.
     fn add_note(
@@ -61,7 +61,7 @@ pub enum OpenError {
     NotFound(String),
     /// The team store failed, so the path may well exist.
     #[error(transparent)]
-    TeamStore(#[from] TeamStoreError),
+    TeamStore(#[from] StoreError),
 }
 
 impl From<OpenError> for io::Error {
@@ -76,14 +76,14 @@ impl From<OpenError> for io::Error {
 /// Lets a caller accept a missing path without also hiding a failure of the team store.
 pub trait Optional<T> {
     /// Turns [`OpenError::NotFound`] into `None`.
-    fn optional(self) -> Result<Option<T>, TeamStoreError>;
+    fn optional(self) -> Result<Option<T>, StoreError>;
 
     /// Works like [`Self::optional`], and also gives `None` for a run of which only the rows were pushed.
-    fn if_logs_exist(self) -> Result<Option<T>, TeamStoreError>;
+    fn if_logs_exist(self) -> Result<Option<T>, StoreError>;
 }
 
 impl<T> Optional<T> for Result<T, OpenError> {
-    fn optional(self) -> Result<Option<T>, TeamStoreError> {
+    fn optional(self) -> Result<Option<T>, StoreError> {
         match self {
             Ok(value) => Ok(Some(value)),
             Err(OpenError::NotFound(_)) => Ok(None),
@@ -91,9 +91,9 @@ impl<T> Optional<T> for Result<T, OpenError> {
         }
     }
 
-    fn if_logs_exist(self) -> Result<Option<T>, TeamStoreError> {
+    fn if_logs_exist(self) -> Result<Option<T>, StoreError> {
         match self.optional() {
-            Err(TeamStoreError::RowsOnly(_)) => Ok(None),
+            Err(StoreError::RowsOnly(_)) => Ok(None),
             other => other,
         }
     }

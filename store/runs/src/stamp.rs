@@ -63,7 +63,8 @@ fn hash_file(hash: &mut XxHash64, label: &str, metadata: &Metadata) {
 #[cfg(unix)]
 fn written_at(metadata: &Metadata) -> Option<SystemTime> {
     use std::os::unix::fs::MetadataExt;
-    let since_epoch = std::time::Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
+    let since_epoch =
+        std::time::Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
     UNIX_EPOCH.checked_add(since_epoch)
 }
 
@@ -147,6 +148,14 @@ impl StampBuilder {
 
     pub fn into_entry(self, path: RunId, kind: EntryKind) -> Entry {
         let Self { log_bytes: bytes, modified, written, .. } = self;
-        Entry { path, kind, stamp: self.with_notes(), logs_stamp: self.logs.finish(), bytes, modified, written }
+        Entry {
+            path,
+            kind,
+            stamp: self.with_notes(),
+            logs_stamp: self.logs.finish(),
+            bytes,
+            modified,
+            written,
+        }
     }
 }

@@ -20,7 +20,7 @@ use crate::page::{Page, render};
 use crate::runs_folder::{Optional, RunsFolder};
 use crate::thumbnails::Thumbnail;
 use crate::{format, live, urls};
-use index::TeamStoreError;
+use index::StoreError;
 
 const MAX_THUMBNAILS: usize = 12;
 
@@ -33,7 +33,7 @@ struct NewestRun {
 
 impl NewestRun {
     /// Returns `None` if the run has been deleted, or if the team store has only its rows.
-    fn open(folder: &RunsFolder, path: &str) -> Result<Option<Self>, TeamStoreError> {
+    fn open(folder: &RunsFolder, path: &str) -> Result<Option<Self>, StoreError> {
         let Some(opened) = folder.open_run(path).if_logs_exist()? else { return Ok(None) };
         let steps = &opened.run.steps;
         let last_steps = &steps[steps.len().saturating_sub(MAX_THUMBNAILS)..];
@@ -51,6 +51,8 @@ struct HomePage<'a> {
     version: String,
     run_count: usize,
     problems: Vec<Problem>,
+    /// The number of further problems, which the index does not list.
+    unlisted_problems: usize,
     newest: Option<NewestRun>,
     runs: PagedRows<RunRow>,
     /// The query that "Open as SQL" puts in the console.
@@ -58,6 +60,12 @@ struct HomePage<'a> {
     suite_runs: PagedRows<SuiteRunRow>,
     suite_ids: Vec<String>,
     is_filtered: bool,
+}
+
+impl HomePage<'_> {
+    fn problem_count(&self) -> usize {
+        self.problems.len() + self.unlisted_problems
+    }
 }
 
 pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> Result<Response, Response> {
@@ -87,6 +95,7 @@ pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> R
         version: live::root_version(lists.snapshot.stamp),
         run_count: lists.snapshot.run_count,
         problems,
+        unlisted_problems: lists.snapshot.problem_count - lists.snapshot.problems.len(),
         newest,
         runs: lists.runs,
         runs_sql: format!("SELECT {RUN_COLUMNS}\nFROM runs WHERE {condition}\nORDER BY started_at DESC"),

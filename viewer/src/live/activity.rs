@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use index::TeamStoreError;
+use index::StoreError;
 use query::{NEWEST_FIRST, QueryError, Snapshot};
-use runs::{Location, RunId};
 use runs::layout::{CASES_FOLDER, INDEX_FOLDER};
+use runs::{Location, RunId};
 
 use crate::index_query::query_values;
 use crate::runs_folder::{Optional, RunsFolder};
@@ -26,7 +26,7 @@ impl Activity {
     /// a run itself would keep `prune` from moving its parent folder on Windows.
     fn idle(folder: &RunsFolder) -> Self {
         let index_folder = folder.location.folder().map(|local| local.root.join(INDEX_FOLDER));
-Self { running: BTreeSet::new(), folders: index_folder.into_iter().collect() }
+        Self { running: BTreeSet::new(), folders: index_folder.into_iter().collect() }
     }
 
     /// Returns the activity of the whole folder.
@@ -59,7 +59,7 @@ Self { running: BTreeSet::new(), folders: index_folder.into_iter().collect() }
     }
 
     /// Returns the activity of the run or suite run at `path`. This blocks.
-    pub fn of_path(folder: &RunsFolder, path: &str) -> Result<Self, TeamStoreError> {
+    pub fn of_path(folder: &RunsFolder, path: &str) -> Result<Self, StoreError> {
         let mut activity = Self::idle(folder);
         let Some(dir) = folder.resolve(path).optional()? else { return Ok(activity) };
         if let Some(opened) = folder.open_run(path).optional()? {

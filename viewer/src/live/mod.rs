@@ -16,7 +16,7 @@ use axum::extract::State;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use events::{SUITE_LOG, TRACE_LOG, is_being_written};
-use index::TeamStoreError;
+use index::StoreError;
 use monitor::Announcement;
 pub(crate) use monitor::Monitors;
 use runs::{is_run, stamp_of_run};
@@ -61,7 +61,7 @@ pub(crate) async fn stream_changes(State(monitors): State<Arc<Monitors>>, page: 
 }
 
 /// Returns a text that changes when the files at `path` change, and when their writer stops.
-fn read_version(folder: &RunsFolder, path: &str) -> Result<String, TeamStoreError> {
+fn read_version(folder: &RunsFolder, path: &str) -> Result<String, StoreError> {
     let Some(dir) = folder.resolve(path).optional()? else { return Ok("gone".to_owned()) };
     let (stamp, log) =
         if is_run(&dir) { (stamp_of_run(&dir), TRACE_LOG) } else { (stamp_of_folder(&dir), SUITE_LOG) };

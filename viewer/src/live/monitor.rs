@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
-use index::{IndexError, TeamStoreError};
+use index::{IndexError, StoreError};
 use query::QueryError;
 use tokio::sync::{Notify, watch};
 
@@ -45,7 +45,7 @@ enum CheckError {
     #[error(transparent)]
     Query(#[from] QueryError),
     #[error(transparent)]
-    TeamStore(#[from] TeamStoreError),
+    TeamStore(#[from] StoreError),
 }
 
 /// The value is `None` until the first check has ended.

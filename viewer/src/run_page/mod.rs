@@ -28,7 +28,7 @@ use crate::replay_checks::ReplayCheckGroup;
 use crate::runs_folder::{OpenError, RunsFolder};
 use crate::thumbnails::{self, Screenshot, Thumbnail};
 use crate::{format, live, urls};
-use index::TeamStoreError;
+use index::StoreError;
 
 const SCREENS_PER_PAGE: usize = 120;
 /// Steps are grouped in chunks of this size, so that the browser can skip the layout of a chunk that is
@@ -326,7 +326,7 @@ fn find_divergence(
     page: &Page,
     subject: ComparedRun,
     suite_run: Option<&str>,
-) -> Result<Option<DivergenceView>, TeamStoreError> {
+) -> Result<Option<DivergenceView>, StoreError> {
     let (Some(suite_run), Some(case_id)) = (suite_run, NearbySuiteRuns::case_to_search(subject.opened))
     else {
         return Ok(None);

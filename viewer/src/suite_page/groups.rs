@@ -8,7 +8,7 @@ use crate::divergence::{ComparedRun, DivergenceView};
 use crate::opened_suite_run::OpenedSuiteRun;
 use crate::page::Page;
 use crate::runs_folder::{Optional, RunsFolder};
-use index::TeamStoreError;
+use index::StoreError;
 
 /// Cases that failed for the same cause.
 pub(crate) struct FailureGroup<'a> {
@@ -40,7 +40,7 @@ pub(crate) fn compare_with_history(
     path: &str,
     opened: &OpenedSuiteRun,
     page: &Page,
-) -> Result<Option<String>, TeamStoreError> {
+) -> Result<Option<String>, StoreError> {
     // The page of a running suite is refreshed often, and a search for a baseline may read many suite runs.
     let opens_examples = !opened.is_running();
     let examples = groups.iter().filter(|_| opens_examples).filter_map(|group| group.rows[0].attempt);

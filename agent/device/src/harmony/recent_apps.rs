@@ -3,7 +3,7 @@
 
 use events::Key;
 
-use super::{Phone, poll_until};
+use super::{SharedPhone, poll_until};
 use crate::hdc::Command;
 use crate::uitest::Transport;
 use crate::{DeviceError, Result};
@@ -14,7 +14,7 @@ const SWIPE_MILLIS: u32 = 300;
 /// The same swipe goes to the home screen if the finger does not rest at its end.
 const HOLD_MILLIS: u32 = 800;
 
-impl Phone {
+impl SharedPhone {
     pub(super) async fn show_recent_apps(&self) -> Result<Transport> {
         let before = self.read_scene().await?;
         // On the lock screen, the gesture would begin to unlock the phone.

@@ -5,7 +5,7 @@ use events::{
     Timestamp, ToolUse, Totals,
 };
 use runs::{
-    FetchedPath, MediaChoice, OpenError, OpenedRun, Optional, RunId, RunSelection, RunStore, TeamStoreError,
+    FetchedPath, MediaChoice, OpenError, OpenedRun, Optional, RunId, RunSelection, RunStore, StoreError,
     files_of, layout, open_redacted_run,
 };
 use serde::Serialize;
@@ -193,11 +193,7 @@ impl<'a> StoredRun<'a> {
         })
     }
 
-    pub fn diagnose(
-        &self,
-        nearby: &NearbySuiteRuns,
-        secrets: &Redactor,
-    ) -> Result<RunDiagnosis, TeamStoreError> {
+    pub fn diagnose(&self, nearby: &NearbySuiteRuns, secrets: &Redactor) -> Result<RunDiagnosis, StoreError> {
         let baseline = match nearby.baseline_for(&self.opened) {
             Some(id) => Self::open(self.store, id, secrets).optional()?,
             None => None,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use events::Redactor;
 use runs::layout::CASES_FOLDER;
-use runs::{ListedEntry, LocationKind, MediaChoice, RunSelection, TeamStoreError, files_of};
+use runs::{ListedEntry, LocationKind, MediaChoice, RunSelection, StoreError, files_of};
 
 use crate::text::has_extension;
 
@@ -28,7 +28,7 @@ pub enum AtifError {
     NoRuns(String),
     /// The team store that keeps the runs could not be read.
     #[error(transparent)]
-    TeamStore(#[from] TeamStoreError),
+    TeamStore(#[from] StoreError),
     /// A file could not be written, or another program's file is in its place.
     #[error("cannot write {}: {error}", path.display())]
     Write {

@@ -166,7 +166,14 @@ impl CatalogueEntry {
 
     pub(crate) fn rank(&self) -> Rank {
         let &Self { pruned, is_partial, revision, detail, screenshot_count, .. } = self;
-        Rank { pruned, is_whole: !is_partial, revision, completeness: self.completeness(), detail, screenshot_count }
+        Rank {
+            pruned,
+            is_whole: !is_partial,
+            revision,
+            completeness: self.completeness(),
+            detail,
+            screenshot_count,
+        }
     }
 
     /// Returns the times by which the entry can be found: the time in its name, and its start.

@@ -53,11 +53,11 @@ pub(super) fn convert(stored: RecordV1) -> Record {
     for entry in stored.pruned {
         tombstones.entry(Partition::of_entry(&entry)).or_default().push(entry);
     }
-    segments.extend(tombstones.into_iter().map(|(month, entries)| Segment::new(month, INDEX_VERSION, entries)));
+    segments
+        .extend(tombstones.into_iter().map(|(month, entries)| Segment::new(month, INDEX_VERSION, entries)));
 
-    let convert_note = |note: NoteV1| {
-        Note::new((&note.key, ""), note.within.into(), None, &parse_line(&note.line)?, None)
-    };
+    let convert_note =
+        |note: NoteV1| Note::new((&note.key, ""), note.within.into(), None, &parse_line(&note.line)?, None);
     let notes = stored.notes.into_iter().filter_map(convert_note).collect();
     Record { replaces: stored.replaces, segments, notes, folder: None }
 }

@@ -17,19 +17,21 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub use entry::{CatalogueEntry, DetailLevel};
-pub(crate) use entry::{PruneState, Rank, SuiteSummary, ancestors, digest, time_in_name};
+pub(crate) use entry::{PruneState, SuiteSummary, ancestors, digest, time_in_name};
 use events::RunFiles;
 pub use note::Note;
 pub(crate) use note::merge_notes;
-pub(crate) use record::{CATALOGUE_FOLDER, MERGED_PREFIX, Record, Records, is_format_1, list_records, new_id};
+pub(crate) use record::{
+    CATALOGUE_FOLDER, MERGED_PREFIX, Record, Records, is_format_1, list_records, new_id,
+};
 pub use segment::Exclusions;
 pub(crate) use segment::{
-    ENTRIES_FOLDER, EntryChange, EntrySummary, MAX_LISTED_PROBLEMS, Partition, Segment, SegmentFile, TABLES_FOLDER,
-    checksum,
+    ENTRIES_FOLDER, EntryChange, EntrySummary, MAX_LISTED_PROBLEMS, Partition, Segment, SegmentFile,
+    TABLES_FOLDER, checksum,
 };
 pub(crate) use versions::remainders;
 
-use crate::TeamStoreError;
+use crate::StoreError;
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::try_map;
 use crate::segments::read_run_ids;
@@ -46,31 +48,35 @@ pub(crate) struct Catalogue {
 
 impl Catalogue {
     /// Lists and reads the store's records.
-    pub fn read(objects: Arc<dyn Objects>) -> Result<Arc<Self>, TeamStoreError> {
-        Arc::new(Self { objects, records: Records::default(), segments: Vec::new(), notes: Vec::new() }).refresh()
+    pub fn read(objects: Arc<dyn Objects>) -> Result<Arc<Self>, StoreError> {
+        Arc::new(Self { objects, records: Records::default(), segments: Vec::new(), notes: Vec::new() })
+            .refresh()
     }
 
     /// Returns the current catalogue, reading only the records that this one does not have.
     #[tracing::instrument(name = "read catalogue", level = "debug", skip_all)]
-    pub fn refresh(self: &Arc<Self>) -> Result<Arc<Self>, TeamStoreError> {
+    pub fn refresh(self: &Arc<Self>) -> Result<Arc<Self>, StoreError> {
         let Some(mut records) = self.records.refresh(&*self.objects)? else { return Ok(self.clone()) };
         loop {
             match Self::merge(self.objects.clone(), records.clone()) {
                 // A compaction may have deleted a list after its record was read.
-                Err(error @ TeamStoreError::Missing { .. }) => records = records.refresh(&*self.objects)?.ok_or(error)?,
+                Err(error @ StoreError::Missing { .. }) => {
+                    records = records.refresh(&*self.objects)?.ok_or(error)?
+                }
                 outcome => return outcome.map(Arc::new),
             }
         }
     }
 
-    fn merge(objects: Arc<dyn Objects>, records: Records) -> Result<Self, TeamStoreError> {
+    fn merge(objects: Arc<dyn Objects>, records: Records) -> Result<Self, StoreError> {
         let by_record: Vec<_> = records.live.values().map(|record| &record.segments[..]).collect();
         let (segments, contested_paths) = versions::resolve(&*objects, &by_record)?;
         let mut catalogue = Self { objects, records, segments, notes: Vec::new() };
 
         let mut notes = catalogue.format_1_notes()?;
         // A note in a push may correct one in a merged record, so merged records come first.
-        let mut current: Vec<_> = catalogue.records.live.iter().filter(|(name, _)| !is_format_1(name)).collect();
+        let mut current: Vec<_> =
+            catalogue.records.live.iter().filter(|(name, _)| !is_format_1(name)).collect();
         current.sort_by_key(|(name, _)| !name.starts_with(MERGED_PREFIX));
         notes.extend(current.into_iter().flat_map(|(_, record)| record.notes.iter().cloned()));
         for note in &mut notes {
@@ -88,8 +94,12 @@ impl Catalogue {
         let mut orphaned = HashSet::new();
         if catalogue.records.live.len() > 1 {
             let unmerged = catalogue.records.live.iter().filter(|(name, _)| !name.starts_with(MERGED_PREFIX));
-            let keys: HashSet<_> = unmerged.flat_map(|(_, record)| &record.notes).map(|note| &note.key).collect();
-            for note in notes.iter().filter(|note| keys.contains(&note.key) || contested_paths.contains_key(&note.key)) {
+            let keys: HashSet<_> =
+                unmerged.flat_map(|(_, record)| &record.notes).map(|note| &note.key).collect();
+            for note in notes
+                .iter()
+                .filter(|note| keys.contains(&note.key) || contested_paths.contains_key(&note.key))
+            {
                 if catalogue.versions_containing(&note.run_id)?.is_empty() {
                     orphaned.insert(&note.key);
                 }
@@ -100,14 +110,16 @@ impl Catalogue {
     }
 
     /// Returns the notes of the records of format 1, with the ids of their runs, which that format does not store.
-    fn format_1_notes(&self) -> Result<Vec<Note>, TeamStoreError> {
+    fn format_1_notes(&self) -> Result<Vec<Note>, StoreError> {
         let records = self.records.live.iter().filter(|(name, _)| is_format_1(name));
         let stored: Vec<_> = records.flat_map(|(_, record)| &record.notes).collect();
         if stored.is_empty() {
             return Ok(Vec::new());
         }
-        let paths_by_key: HashMap<_, _> = self.entries()?.into_iter().map(|entry| (entry.key, entry.path)).collect();
-        let mut notes: Vec<_> = stored.iter().filter_map(|note| format1::with_entry_path(note, &paths_by_key)).collect();
+        let paths_by_key: HashMap<_, _> =
+            self.entries()?.into_iter().map(|entry| (entry.key, entry.path)).collect();
+        let mut notes: Vec<_> =
+            stored.iter().filter_map(|note| format1::with_entry_path(note, &paths_by_key)).collect();
         for segment in &self.segments {
             let needs_uid = |note: &Note| note.is_overruling() && segment.may_contain(&note.run_id);
             if !notes.iter().any(needs_uid) {
@@ -129,11 +141,11 @@ impl Catalogue {
     /// Returns the result with the catalogue that gave it.
     pub fn with_retries<T>(
         mut self: Arc<Self>,
-        read: impl Fn(&Self) -> Result<T, TeamStoreError>,
-    ) -> Result<(Arc<Self>, T), TeamStoreError> {
+        read: impl Fn(&Self) -> Result<T, StoreError>,
+    ) -> Result<(Arc<Self>, T), StoreError> {
         loop {
             match read(&self) {
-                Err(error @ TeamStoreError::Missing { .. }) => {
+                Err(error @ StoreError::Missing { .. }) => {
                     self = Some(self.refresh()?).filter(|newer| !Arc::ptr_eq(newer, &self)).ok_or(error)?;
                 }
                 outcome => return outcome.map(|value| (self, value)),
@@ -150,7 +162,7 @@ impl Catalogue {
         &self,
         is_needed: impl Fn(&Segment) -> bool,
         mut visit: impl FnMut(&Segment, &CatalogueEntry),
-    ) -> Result<(), TeamStoreError> {
+    ) -> Result<(), StoreError> {
         let segments: Vec<_> = self.segments.iter().filter(|segment| is_needed(segment)).collect();
         let lists = try_map(&segments, MAX_CONCURRENT_REQUESTS, |segment| segment.entries(&*self.objects))?;
         for (segment, list) in segments.into_iter().zip(lists) {
@@ -166,7 +178,7 @@ impl Catalogue {
         &self,
         is_needed: impl Fn(&Segment) -> bool,
         is_wanted: impl Fn(&CatalogueEntry) -> bool,
-    ) -> Result<Vec<CatalogueEntry>, TeamStoreError> {
+    ) -> Result<Vec<CatalogueEntry>, StoreError> {
         let mut found = Vec::new();
         self.visit_entries(is_needed, |_, entry| {
             // A path must not lead out of the root, because a reader may use it on its own disk.
@@ -179,12 +191,12 @@ impl Catalogue {
     }
 
     /// Returns the best version of every entry that has not been pruned, in order of path.
-    pub fn entries(&self) -> Result<Vec<CatalogueEntry>, TeamStoreError> {
+    pub fn entries(&self) -> Result<Vec<CatalogueEntry>, StoreError> {
         self.entries_under("")
     }
 
     /// Works like [`Self::entries`], for the entries at or under `folder`.
-    pub fn entries_under(&self, folder: &str) -> Result<Vec<CatalogueEntry>, TeamStoreError> {
+    pub fn entries_under(&self, folder: &str) -> Result<Vec<CatalogueEntry>, StoreError> {
         self.find(
             |segment| segment.may_overlap_path(folder),
             |entry| !entry.is_partial && entry.path.is_at_or_under(folder),
@@ -192,8 +204,9 @@ impl Catalogue {
     }
 
     /// Returns the versions of the innermost entry at or above `path`, with the best last.
-    pub fn versions_containing(&self, path: &str) -> Result<Vec<CatalogueEntry>, TeamStoreError> {
-        let mut found = self.find(|segment| segment.may_contain(path), |entry| entry.path.is_at_or_above(path))?;
+    pub fn versions_containing(&self, path: &str) -> Result<Vec<CatalogueEntry>, StoreError> {
+        let mut found =
+            self.find(|segment| segment.may_contain(path), |entry| entry.path.is_at_or_above(path))?;
         let innermost = found.last().map(|entry| entry.path.clone());
         found.retain(|entry| Some(&entry.path) == innermost.as_ref());
         Ok(found)

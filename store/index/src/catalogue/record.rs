@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Note, Segment, format1};
-use crate::TeamStoreError;
+use crate::StoreError;
 use crate::folder::FolderState;
 use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectInfo, Objects};
 use crate::pipeline::try_map;
@@ -61,14 +61,14 @@ pub(super) fn encode_json(value: &impl Serialize) -> Bytes {
     encode().expect("the catalogue has a JSON form").into()
 }
 
-pub(super) fn read_json<T: DeserializeOwned>(objects: &dyn Objects, name: &str) -> Result<T, TeamStoreError> {
+pub(super) fn read_json<T: DeserializeOwned>(objects: &dyn Objects, name: &str) -> Result<T, StoreError> {
     let bytes = objects.get(name)?;
     let decode = || {
         let mut json = Vec::new();
         GzDecoder::new(&bytes[..]).take(MAX_JSON_BYTES).read_to_end(&mut json)?;
         io::Result::Ok(serde_json::from_slice(&json)?)
     };
-    decode().map_err(|error| TeamStoreError::Damaged {
+    decode().map_err(|error| StoreError::Damaged {
         store: objects.address(),
         object: name.to_owned(),
         cause: error.to_string(),
@@ -77,7 +77,7 @@ pub(super) fn read_json<T: DeserializeOwned>(objects: &dyn Objects, name: &str) 
 
 impl Record {
     /// Stores whatever is still in memory, and then the record, which makes it all visible. Returns the record's name.
-    pub fn commit(&mut self, objects: &dyn Objects) -> Result<String, TeamStoreError> {
+    pub fn commit(&mut self, objects: &dyn Objects) -> Result<String, StoreError> {
         for segment in &mut self.segments {
             segment.save(objects)?;
         }
@@ -87,9 +87,13 @@ impl Record {
         Ok(name)
     }
 
-    pub fn read(objects: &dyn Objects, name: &str) -> Result<Self, TeamStoreError> {
+    pub fn read(objects: &dyn Objects, name: &str) -> Result<Self, StoreError> {
         let object = format!("{CATALOGUE_FOLDER}/{name}");
-        if is_format_1(name) { Ok(format1::convert(read_json(objects, &object)?)) } else { read_json(objects, &object) }
+        if is_format_1(name) {
+            Ok(format1::convert(read_json(objects, &object)?))
+        } else {
+            read_json(objects, &object)
+        }
     }
 }
 
@@ -99,18 +103,18 @@ pub(crate) fn is_format_1(record_name: &str) -> bool {
 
 impl Records {
     /// Returns the current records, reading only those that `self` lacks. Returns `None` if nothing has changed.
-    pub fn refresh(&self, objects: &dyn Objects) -> Result<Option<Self>, TeamStoreError> {
+    pub fn refresh(&self, objects: &dyn Objects) -> Result<Option<Self>, StoreError> {
         for _ in 1..MAX_READ_ATTEMPTS {
             match self.try_refresh(objects) {
                 // A compaction deleted a record after it was listed.
-                Err(TeamStoreError::Missing { .. }) => {}
+                Err(StoreError::Missing { .. }) => {}
                 outcome => return outcome,
             }
         }
         self.try_refresh(objects)
     }
 
-    fn try_refresh(&self, objects: &dyn Objects) -> Result<Option<Self>, TeamStoreError> {
+    fn try_refresh(&self, objects: &dyn Objects) -> Result<Option<Self>, StoreError> {
         let listed = list_records(objects)?;
         if listed.keys().eq(self.listed.keys()) {
             return Ok(None);
@@ -118,9 +122,14 @@ impl Records {
         let read = |name: &String| {
             let record = match self.live.get(name) {
                 Some(record) => record.clone(),
-                None => Arc::new(Record::read(objects, name)?),
+                None => Arc::new(Record::read(objects, name).map_err(|error| match error {
+                    StoreError::Damaged { .. } => {
+                        StoreError::Invalid(format!("{error}; delete it, and push its runs again"))
+                    }
+                    other => other,
+                })?),
             };
-            Ok::<_, TeamStoreError>((name.clone(), record))
+            Ok::<_, StoreError>((name.clone(), record))
         };
         // The newest merged record usually replaces all older records, which then need not be read.
         let mut live = BTreeMap::new();
@@ -132,15 +141,17 @@ impl Records {
                 live.insert(name, record);
             }
         }
-        let unmerged: Vec<_> =
-            listed.keys().filter(|name| !name.starts_with(MERGED_PREFIX) && !replaced.contains(*name)).collect();
+        let unmerged: Vec<_> = listed
+            .keys()
+            .filter(|name| !name.starts_with(MERGED_PREFIX) && !replaced.contains(*name))
+            .collect();
         live.extend(try_map(&unmerged, MAX_CONCURRENT_REQUESTS, |name| read(name))?);
         live.retain(|name, _| !replaced.contains(name));
         Ok(Some(Self { listed, live }))
     }
 }
 
-pub(crate) fn list_records(objects: &dyn Objects) -> Result<BTreeMap<String, ObjectInfo>, TeamStoreError> {
+pub(crate) fn list_records(objects: &dyn Objects) -> Result<BTreeMap<String, ObjectInfo>, StoreError> {
     let prefix = format!("{CATALOGUE_FOLDER}/");
     let mut records = BTreeMap::new();
     for object in objects.list(CATALOGUE_FOLDER)? {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::entry::{ancestors, time_in_path};
 use super::record::{encode_json, read_json};
 use super::{CatalogueEntry, new_id};
-use crate::TeamStoreError;
+use crate::StoreError;
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::try_map;
 
@@ -37,7 +37,10 @@ impl Partition {
     /// Returns the partition of the entry at `path`. `fallback` is used if the path has no time.
     pub fn of_path(path: &RunId, fallback: Option<Timestamp>) -> Self {
         let time = time_in_path(path);
-        Self { month: time.or(fallback).unwrap_or_default().format("%Y-%m").to_string(), is_untimed: time.is_none() }
+        Self {
+            month: time.or(fallback).unwrap_or_default().format("%Y-%m").to_string(),
+            is_untimed: time.is_none(),
+        }
     }
 
     pub fn of_entry(entry: &CatalogueEntry) -> Self {
@@ -210,7 +213,7 @@ impl Segment {
     }
 
     /// Returns the entries, tombstones included, and keeps them in memory for the next call.
-    pub fn entries(&self, objects: &dyn Objects) -> Result<Arc<Vec<CatalogueEntry>>, TeamStoreError> {
+    pub fn entries(&self, objects: &dyn Objects) -> Result<Arc<Vec<CatalogueEntry>>, StoreError> {
         let entries = self.read_entries(objects)?;
         if let EntryList::Stored { cache, .. } = &self.entry_list {
             _ = cache.set(entries.clone());
@@ -219,7 +222,7 @@ impl Segment {
     }
 
     /// Works like [`Self::entries`], but keeps nothing. It is for a caller that visits every segment.
-    pub fn read_entries(&self, objects: &dyn Objects) -> Result<Arc<Vec<CatalogueEntry>>, TeamStoreError> {
+    pub fn read_entries(&self, objects: &dyn Objects) -> Result<Arc<Vec<CatalogueEntry>>, StoreError> {
         match &self.entry_list {
             EntryList::Inline(entries) => Ok(entries.clone()),
             EntryList::Stored { object, cache } => match cache.get() {
@@ -234,9 +237,10 @@ impl Segment {
         &mut self,
         objects: &dyn Objects,
         mut change: impl FnMut(usize, &CatalogueEntry) -> EntryChange,
-    ) -> Result<(), TeamStoreError> {
+    ) -> Result<(), StoreError> {
         let before = self.read_entries(objects)?;
-        let changes: Vec<_> = before.iter().enumerate().map(|(position, entry)| change(position, entry)).collect();
+        let changes: Vec<_> =
+            before.iter().enumerate().map(|(position, entry)| change(position, entry)).collect();
         if changes.iter().all(|change| matches!(change, EntryChange::Keep)) {
             return Ok(());
         }
@@ -257,7 +261,7 @@ impl Segment {
     }
 
     /// Stores the files and the list of entries, unless they are stored already.
-    pub fn save(&mut self, objects: &dyn Objects) -> Result<(), TeamStoreError> {
+    pub fn save(&mut self, objects: &dyn Objects) -> Result<(), StoreError> {
         if let Some(contents) = &self.in_memory {
             let files: Vec<_> = contents.iter().collect();
             let put = |(table, bytes): &(&String, &Bytes)| objects.put(&self.object(table), (*bytes).clone());
@@ -278,19 +282,20 @@ impl Segment {
     }
 
     /// Returns the contents of one table's file, and fails if they are not what was written.
-    pub fn read_file(&self, objects: &dyn Objects, table: &str) -> Result<Bytes, TeamStoreError> {
+    pub fn read_file(&self, objects: &dyn Objects, table: &str) -> Result<Bytes, StoreError> {
         if let Some(bytes) = self.in_memory.as_ref().and_then(|files| files.get(table)) {
             return Ok(bytes.clone());
         }
         let bytes = objects.get(&self.object(table))?;
         let is_intact = self.files.get(table).is_some_and(|file| {
-            file.size == bytes.len() as u64 && file.checksum.is_none_or(|expected| expected == checksum(&bytes))
+            file.size == bytes.len() as u64
+                && file.checksum.is_none_or(|expected| expected == checksum(&bytes))
         });
         if is_intact { Ok(bytes) } else { Err(self.damaged(objects, table, "its contents have changed")) }
     }
 
-    pub fn damaged(&self, objects: &dyn Objects, table: &str, cause: impl ToString) -> TeamStoreError {
-        TeamStoreError::Damaged { store: objects.address(), object: self.object(table), cause: cause.to_string() }
+    pub fn damaged(&self, objects: &dyn Objects, table: &str, cause: impl ToString) -> StoreError {
+        StoreError::Damaged { store: objects.address(), object: self.object(table), cause: cause.to_string() }
     }
 }
 

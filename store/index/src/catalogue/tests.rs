@@ -21,20 +21,28 @@ impl Objects for TestObjects {
         "test".into()
     }
 
-    fn get(&self, name: &str) -> Result<Bytes, TeamStoreError> {
+    fn get(&self, name: &str) -> Result<Bytes, StoreError> {
         self.reads.lock().unwrap().push(name.to_owned());
-        let missing = || TeamStoreError::Missing { store: self.address(), object: name.to_owned() };
+        let missing = || StoreError::Missing { store: self.address(), object: name.to_owned() };
         self.objects.lock().unwrap().get(name).cloned().ok_or_else(missing)
     }
 
-    fn put(&self, name: &str, contents: Bytes) -> Result<Option<Timestamp>, TeamStoreError> {
+    fn put(&self, name: &str, contents: Bytes) -> Result<Option<Timestamp>, StoreError> {
         self.objects.lock().unwrap().insert(name.to_owned(), contents);
         Ok(None)
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<ObjectInfo>, TeamStoreError> {
-        let describe = |name: &String| ObjectInfo { name: name.clone(), size: 0, modified: Timestamp::default() };
-        Ok(self.objects.lock().unwrap().keys().filter(|name| name.starts_with(folder)).map(describe).collect())
+    fn list(&self, folder: &str) -> Result<Vec<ObjectInfo>, StoreError> {
+        let describe =
+            |name: &String| ObjectInfo { name: name.clone(), size: 0, modified: Timestamp::default() };
+        Ok(self
+            .objects
+            .lock()
+            .unwrap()
+            .keys()
+            .filter(|name| name.starts_with(folder))
+            .map(describe)
+            .collect())
     }
 }
 
@@ -69,7 +77,8 @@ fn check(records: &[Value], expected: &[&str]) {
         let describe = |segment: &Segment| {
             segment.excluded.paths.iter().fold(segment.id.clone(), |text, path| format!("{text} -{path}"))
         };
-        let mut live: Vec<_> = catalogue.segments.iter().filter(|live| live.summary.run_count > 0).map(describe).collect();
+        let mut live: Vec<_> =
+            catalogue.segments.iter().filter(|live| live.summary.run_count > 0).map(describe).collect();
         live.sort();
         assert_eq!(live, expected);
     }
@@ -101,7 +110,10 @@ fn an_attempt_that_only_a_worse_version_has_stays_live() {
         record(id, &[entry("s", json!({"progress": progress, "runs": cases.len(), "cases": cases}))])
     };
     check(&[version("1", 1, &["a", "b"]), version("2", 2, &["a", "c"])], &["1 -s -s/cases/a", "2"]);
-    check(&[version("1", 1, &["a", "b"]), version("2", 2, &["a", "c"]), version("3", 3, &["a", "b", "c"])], &["3"]);
+    check(
+        &[version("1", 1, &["a", "b"]), version("2", 2, &["a", "c"]), version("3", 3, &["a", "b", "c"])],
+        &["3"],
+    );
     check(&[version("1", 1, &["a_kept"]), version("2", 1, &["a"])], &["2"]);
     let catalogue = read([version("1", 1, &["a", "b"]), version("2", 2, &["a", "c"])].iter());
     assert_eq!(catalogue.run_count(), 3);
@@ -116,7 +128,10 @@ fn tombstones_and_paths_outside_the_root_are_not_listed() {
         json!({"pruned": [entry("c", json!({"loss": "all"}))]}),
     ];
     let catalogue = read(records.iter());
-    assert_eq!(catalogue.entries().unwrap().iter().map(|entry| entry.path.as_str()).collect::<Vec<_>>(), ["shop/a"]);
+    assert_eq!(
+        catalogue.entries().unwrap().iter().map(|entry| entry.path.as_str()).collect::<Vec<_>>(),
+        ["shop/a"]
+    );
     assert_eq!(catalogue.versions_containing("shop/a/cases/x").unwrap()[0].key, "a");
     assert!(catalogue.versions_containing("shop/ab").unwrap().is_empty());
 }
@@ -134,7 +149,8 @@ fn a_reader_loads_only_the_lists_of_the_months_that_it_needs() {
     };
     let months_read = || {
         let reads = std::mem::take(&mut *objects.reads.lock().unwrap());
-        let mut months: Vec<_> = reads.iter().filter_map(|name| Some(name.strip_prefix("entries/")?[..7].to_owned())).collect();
+        let mut months: Vec<_> =
+            reads.iter().filter_map(|name| Some(name.strip_prefix("entries/")?[..7].to_owned())).collect();
         months.sort();
         months
     };

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use runs::RunId;
 
 use super::{CatalogueEntry, EntryChange, Segment};
-use crate::TeamStoreError;
+use crate::StoreError;
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::try_map;
 use crate::segments::read_run_ids;
@@ -20,7 +20,8 @@ pub(crate) fn remainders(versions: &[&CatalogueEntry]) -> Vec<EntryChange> {
     let mut changes = vec![EntryChange::Keep];
     for other in others {
         // A copy with the same events has no further attempt, even if one of its folders was renamed.
-        let has_diverged = !best.is_tombstone() && best.cases.is_some() && other.completeness() != best.completeness();
+        let has_diverged =
+            !best.is_tombstone() && best.cases.is_some() && other.completeness() != best.completeness();
         let cases = other.cases.iter().flatten().filter(|name| has_diverged && known.insert(name));
         let cases: Vec<_> = cases.cloned().collect();
         changes.push(if cases.is_empty() {
@@ -28,7 +29,12 @@ pub(crate) fn remainders(versions: &[&CatalogueEntry]) -> Vec<EntryChange> {
         } else if other.is_partial && cases.len() == other.runs {
             EntryChange::Keep
         } else {
-            let partial = CatalogueEntry { runs: cases.len(), cases: Some(cases), is_partial: true, ..(*other).clone() };
+            let partial = CatalogueEntry {
+                runs: cases.len(),
+                cases: Some(cases),
+                is_partial: true,
+                ..(*other).clone()
+            };
             EntryChange::Replace(Box::new(partial))
         });
     }
@@ -42,7 +48,7 @@ pub(crate) fn remainders(versions: &[&CatalogueEntry]) -> Vec<EntryChange> {
 pub(super) fn resolve(
     objects: &dyn Objects,
     records: &[&[Segment]],
-) -> Result<(Vec<Segment>, HashMap<String, RunId>), TeamStoreError> {
+) -> Result<(Vec<Segment>, HashMap<String, RunId>), StoreError> {
     let mut segments = Vec::new();
     let mut overlapping = Vec::new();
     for (position, record) in records.iter().enumerate() {
@@ -69,9 +75,12 @@ pub(super) fn resolve(
         versions.sort_by_key(|(entry, index, _)| std::cmp::Reverse((entry.rank(), &segments[*index].id)));
         let best = versions[0].0;
         paths_by_key.insert(best.key.clone(), best.path.clone());
-        let listed = versions.iter().map(|(entry, index, _)| with_cases(objects, &segments[*index], entry, best));
+        let listed =
+            versions.iter().map(|(entry, index, _)| with_cases(objects, &segments[*index], entry, best));
         let listed: Vec<_> = listed.collect::<Result<_, _>>()?;
-        for ((_, index, position), change) in versions.iter().zip(remainders(&listed.iter().collect::<Vec<_>>())) {
+        for ((_, index, position), change) in
+            versions.iter().zip(remainders(&listed.iter().collect::<Vec<_>>()))
+        {
             changes.entry(*index).or_default().insert(*position, change);
         }
     }
@@ -89,7 +98,7 @@ fn with_cases(
     segment: &Segment,
     entry: &CatalogueEntry,
     best: &CatalogueEntry,
-) -> Result<CatalogueEntry, TeamStoreError> {
+) -> Result<CatalogueEntry, StoreError> {
     let mut entry = entry.clone();
     let is_unlisted = entry.suite.is_some() && entry.cases.is_none();
     if is_unlisted && best.cases.is_some() && best.last_event_micros != entry.last_event_micros {

@@ -14,7 +14,7 @@ use super::state::{FolderState, WatchedEntry, stamp_of_entry_files};
 use crate::catalogue::{CatalogueEntry, EntryChange, Note, Record, Segment};
 use crate::objects::Objects;
 use crate::segments::{cannot_encode, derive_segments};
-use crate::{Progress, TeamStoreError};
+use crate::{Progress, StoreError};
 
 /// Every query checks the logs of at most about this many recently written runs.
 const MAX_WATCHED_RUNS: usize = 1000;
@@ -46,9 +46,11 @@ impl Applier<'_> {
         record: &mut Record,
         mut changes: Changes,
         save: impl Fn(&mut Segment) + Sync,
-    ) -> Result<AppliedChanges, TeamStoreError> {
+    ) -> Result<AppliedChanges, StoreError> {
         let mut state = std::mem::take(&mut changes.scan.state);
-        for segment in record.segments.iter_mut().filter(|segment| changes.stale_segments.contains(&segment.id)) {
+        for segment in
+            record.segments.iter_mut().filter(|segment| changes.stale_segments.contains(&segment.id))
+        {
             self.remove_entries(segment, &changes.stale)?;
         }
         let with_new_notes: HashSet<_> = changes.new_notes.iter().map(|new| new.path.as_str()).collect();
@@ -64,7 +66,8 @@ impl Applier<'_> {
         let runs_read = unindexed.iter().map(|entry| entry.run_count()).sum();
         // The stamps are taken before the files are read, so that a change in between is seen later.
         self.watch_newest(&mut state, &unindexed);
-        let mut derived = derive_segments(self.root, unindexed, self.secrets, self.progress, save).map_err(cannot_encode)?;
+        let mut derived = derive_segments(self.root, unindexed, self.secrets, self.progress, save)
+            .map_err(cannot_encode)?;
         let deleted: HashSet<_> = derived.deleted.into_iter().collect();
         if !deleted.is_empty() {
             for segment in derived.finished.iter_mut().chain(&mut derived.running) {
@@ -78,7 +81,8 @@ impl Applier<'_> {
             derived.notes.into_iter().partition(|note| state.running.contains(note.key.as_str()));
         record.notes.extend(notes);
 
-        let has_changed_rows = !derived.finished.is_empty() || !changes.stale.is_empty() || !changes.new_notes.is_empty();
+        let has_changed_rows =
+            !derived.finished.is_empty() || !changes.stale.is_empty() || !changes.new_notes.is_empty();
         if has_changed_rows {
             add_copies(self.objects, &mut state.copies, &derived.finished, &record.segments)?;
         }
@@ -88,7 +92,7 @@ impl Applier<'_> {
         Ok(AppliedChanges { running: derived.running, running_notes, runs_read, has_changed_rows })
     }
 
-    fn remove_entries(&self, segment: &mut Segment, paths: &HashSet<RunId>) -> Result<(), TeamStoreError> {
+    fn remove_entries(&self, segment: &mut Segment, paths: &HashSet<RunId>) -> Result<(), StoreError> {
         let change = |_, entry: &CatalogueEntry| {
             if paths.contains(&entry.path) { EntryChange::Remove } else { EntryChange::Keep }
         };
@@ -103,11 +107,14 @@ impl Applier<'_> {
             state.watched.remove(&entry.path);
             if let Some(written) = entry.written.filter(|written| *written > oldest) {
                 let runs = entry.run_count().max(1);
-                let watched = WatchedEntry { stamp: entry.stamp, all_files: None, runs, written_at: written.into() };
+                let watched =
+                    WatchedEntry { stamp: entry.stamp, all_files: None, runs, written_at: written.into() };
                 candidates.push((entry.path.clone(), watched, Some(entry)));
             }
         }
-        candidates.extend(std::mem::take(&mut state.watched).into_iter().map(|(path, watched)| (path, watched, None)));
+        candidates.extend(
+            std::mem::take(&mut state.watched).into_iter().map(|(path, watched)| (path, watched, None)),
+        );
         candidates.sort_by_key(|(_, watched, _)| Reverse(watched.written_at));
         let mut total_runs = 0;
         for (path, mut watched, new_entry) in candidates {

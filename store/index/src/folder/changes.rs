@@ -8,12 +8,12 @@ use events::Redactor;
 use runs::{Entry, RunId};
 
 use super::scan::Scan;
+use crate::StoreError;
 use crate::catalogue::{CatalogueEntry, Note, Segment};
 use crate::objects::Objects;
 use crate::pipeline::{core_count, try_map};
 use crate::segments::open_entry;
 use crate::tables::Rows;
-use crate::TeamStoreError;
 
 /// The differences between a scan and the catalogue.
 pub(super) struct Changes {
@@ -51,19 +51,29 @@ pub(super) struct Comparer<'a> {
 
 impl Comparer<'_> {
     #[tracing::instrument(name = "compare with the catalogue", level = "debug", skip_all)]
-    pub fn compare(&self, scan: Scan, segments: &[Segment]) -> Result<Changes, TeamStoreError> {
+    pub fn compare(&self, scan: Scan, segments: &[Segment]) -> Result<Changes, StoreError> {
         let is_indexed = scan.entries.iter().map(|_| AtomicBool::new(false)).collect();
-        let mut changes =
-            Changes { scan, is_indexed, stale: HashSet::new(), stale_segments: HashSet::new(), new_notes: Vec::new() };
+        let mut changes = Changes {
+            scan,
+            is_indexed,
+            stale: HashSet::new(),
+            stale_segments: HashSet::new(),
+            new_notes: Vec::new(),
+        };
         let regions = &changes.scan.regions;
         let segments: Vec<_> = segments.iter().filter(|segment| regions.may_overlap(segment)).collect();
         let differences = try_map(&segments, core_count(), |segment| {
-            let entries =
-                if regions.is_everything { segment.read_entries(self.objects) } else { segment.entries(self.objects) }?;
+            let entries = if regions.is_everything {
+                segment.read_entries(self.objects)
+            } else {
+                segment.entries(self.objects)
+            }?;
             let scanned = entries.iter().filter(|entry| regions.contains(&entry.path));
             let compared = scanned.map(|entry| (entry, self.compare_entry(entry, &changes)));
             let different = compared.filter(|(_, comparison)| !matches!(comparison, Comparison::Current));
-            Ok::<Vec<_>, TeamStoreError>(different.map(|(entry, comparison)| (entry.path.clone(), comparison)).collect())
+            Ok::<Vec<_>, StoreError>(
+                different.map(|(entry, comparison)| (entry.path.clone(), comparison)).collect(),
+            )
         })?;
         for (segment, differences) in segments.into_iter().zip(differences) {
             for (path, comparison) in differences {
@@ -92,14 +102,16 @@ impl Comparer<'_> {
             return Comparison::Stale;
         }
         let known_stamp = changes.scan.state.stamps_with_notes.get(&found.path).unwrap_or(&files.stamp);
-        let comparison = if found.stamp == *known_stamp { Comparison::Current } else { self.read_notes(indexed, found) };
+        let comparison =
+            if found.stamp == *known_stamp { Comparison::Current } else { self.read_notes(indexed, found) };
         changes.is_indexed[position].store(!matches!(comparison, Comparison::Stale), Ordering::Relaxed);
         comparison
     }
 
     /// The whole entry is opened, because its notes are redacted with the passwords of all its runs.
     fn read_notes(&self, indexed: &CatalogueEntry, found: &Entry) -> Comparison {
-        let derived = open_entry(&self.root.join(&found.path), found, self.secrets).add_rows(&mut Rows::default());
+        let derived =
+            open_entry(&self.root.join(&found.path), found, self.secrets).add_rows(&mut Rows::default());
         // A damaged note is a problem, which is part of the run's row.
         if derived.entry.unreadable_count != indexed.unreadable_count {
             return Comparison::Stale;

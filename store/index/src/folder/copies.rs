@@ -10,7 +10,7 @@ use runs::RunId;
 use crate::catalogue::{CatalogueEntry, EntryChange, Note, Segment, checksum, remainders};
 use crate::objects::Objects;
 use crate::pipeline::{core_count, for_each_in_order};
-use crate::{Exclusions, TeamStoreError};
+use crate::{Exclusions, StoreError};
 
 /// The lists that are searched stay in memory if they are at most this many, as they are after each new run.
 const MAX_CACHED_LISTS: usize = 8;
@@ -22,14 +22,20 @@ pub(super) fn add_copies(
     copies: &mut Vec<CatalogueEntry>,
     added: &[Segment],
     segments: &[Segment],
-) -> Result<(), TeamStoreError> {
+) -> Result<(), StoreError> {
     let is_near = |segment: &&Segment| added.iter().any(|new| segment.overlaps(new.summary.times));
     let searched: Vec<_> = segments.iter().filter(is_near).chain(added).collect();
     let visit_all = |visit: &mut dyn FnMut(&CatalogueEntry)| {
         let read = |segment: &&Segment| {
-            if searched.len() <= MAX_CACHED_LISTS { segment.entries(objects) } else { segment.read_entries(objects) }
+            if searched.len() <= MAX_CACHED_LISTS {
+                segment.entries(objects)
+            } else {
+                segment.read_entries(objects)
+            }
         };
-        for_each_in_order(&searched, core_count(), read, |entries| entries.map(|all| all.iter().for_each(&mut *visit)))
+        for_each_in_order(&searched, core_count(), read, |entries| {
+            entries.map(|all| all.iter().for_each(&mut *visit))
+        })
     };
     let mut seen = HashSet::new();
     let mut repeated = HashSet::new();
@@ -68,7 +74,11 @@ fn group<'a>(entries: impl Iterator<Item = &'a CatalogueEntry> + Clone) -> Vec<V
 /// Returns the rows under `scope` that another copy has too, and their number of runs.
 ///
 /// The copy that counts is the most complete one. Among equals, it is the one with most notes, and then the original.
-pub(super) fn redundant_rows(copies: &[CatalogueEntry], notes: &[Note], scope: &RunId) -> (Exclusions, usize) {
+pub(super) fn redundant_rows(
+    copies: &[CatalogueEntry],
+    notes: &[Note],
+    scope: &RunId,
+) -> (Exclusions, usize) {
     let mut note_counts = HashMap::<&str, usize>::new();
     for note in notes {
         *note_counts.entry(&note.key).or_default() += 1;

@@ -12,7 +12,7 @@ use runs::layout::{INDEX_FOLDER, INDEX_JOURNAL_FILE, INDEX_LOCK_FILE};
 
 use crate::catalogue::{CATALOGUE_FOLDER, ENTRIES_FOLDER, TABLES_FOLDER, new_id};
 use crate::objects::{ObjectInfo, Objects};
-use crate::{TABLES, TeamStoreError};
+use crate::{StoreError, TABLES};
 
 /// New files are written here, outside the tables' folders, so that a glob never matches a partial file.
 const STAGING: &str = "staging";
@@ -57,7 +57,8 @@ impl IndexFolder {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
-        let file = File::options().create(true).write(true).truncate(false).open(self.path.join(INDEX_LOCK_FILE))?;
+        let file =
+            File::options().create(true).write(true).truncate(false).open(self.path.join(INDEX_LOCK_FILE))?;
         match file.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) if wait => file.lock()?,
@@ -67,7 +68,8 @@ impl IndexFolder {
         for name in subfolders() {
             fs::create_dir_all(self.path.join(name))?;
         }
-        let has_new_journal = journal::current_position(&self.root).is_none_or(|end| end.offset > MAX_JOURNAL_BYTES);
+        let has_new_journal =
+            journal::current_position(&self.root).is_none_or(|end| end.offset > MAX_JOURNAL_BYTES);
         if has_new_journal {
             journal::start_again(&self.root, &new_id())?;
         }
@@ -112,15 +114,21 @@ impl Objects for IndexFolder {
         self.path.display().to_string()
     }
 
-    fn get(&self, name: &str) -> Result<Bytes, TeamStoreError> {
-        let read = events::RunFiles::new(&self.path).locate(relative_path(name)).and_then(|(path, _)| fs::read(path));
+    fn get(&self, name: &str) -> Result<Bytes, StoreError> {
+        let read = events::RunFiles::new(&self.path)
+            .locate(relative_path(name))
+            .and_then(|(path, _)| fs::read(path));
         read.map(Bytes::from).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => TeamStoreError::Missing { store: self.address(), object: name.to_owned() },
-            _ => TeamStoreError::Damaged { store: self.address(), object: name.to_owned(), cause: error.to_string() },
+            ErrorKind::NotFound => StoreError::Missing { store: self.address(), object: name.to_owned() },
+            _ => StoreError::Damaged {
+                store: self.address(),
+                object: name.to_owned(),
+                cause: error.to_string(),
+            },
         })
     }
 
-    fn put(&self, name: &str, contents: Bytes) -> Result<Option<Timestamp>, TeamStoreError> {
+    fn put(&self, name: &str, contents: Bytes) -> Result<Option<Timestamp>, StoreError> {
         let draft = self.path.join(STAGING).join(name.replace('/', "-"));
         let write = || {
             fs::write(&draft, &contents)?;
@@ -128,10 +136,10 @@ impl Objects for IndexFolder {
             fs::rename(&draft, self.path.join(relative_path(name)))?;
             io::Result::Ok(Some(modified.into()))
         };
-        write().map_err(|error| TeamStoreError::Local(error.to_string()))
+        write().map_err(|error| StoreError::Local(error.to_string()))
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<ObjectInfo>, TeamStoreError> {
+    fn list(&self, folder: &str) -> Result<Vec<ObjectInfo>, StoreError> {
         Ok(self.files_in(folder, &format!("{folder}/")))
     }
 }

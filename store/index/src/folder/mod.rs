@@ -18,7 +18,7 @@ use std::time::Duration;
 pub(crate) use state::{FolderState, SourceFiles};
 pub use update::{FolderIndex, IndexUpdate};
 
-use crate::TeamStoreError;
+use crate::StoreError;
 
 /// The reason why an index could not be brought up to date.
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +36,7 @@ pub enum IndexError {
     NoRoot(PathBuf),
     /// The catalogue or a segment could not be read.
     #[error(transparent)]
-    Store(#[from] TeamStoreError),
+    Store(#[from] StoreError),
 }
 
 /// Says when a query checks every run of a folder, and which runs it checks at other times.

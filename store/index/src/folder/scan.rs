@@ -11,7 +11,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::time::SystemTime;
 
-
 use events::Timestamp;
 
 use runs::{Discovery, Entry, RunId, discover, discover_each, journal, list_folder};
@@ -56,7 +55,9 @@ impl Regions {
 
     /// Returns true if `segment` may have an entry in these regions.
     pub fn may_overlap(&self, segment: &Segment) -> bool {
-        let has_day = |day: &Day| segment.summary.has_untimed_path || day.times().is_some_and(|day| segment.overlaps(day));
+        let has_day = |day: &Day| {
+            segment.summary.has_untimed_path || day.times().is_some_and(|day| segment.overlaps(day))
+        };
         let has_path = |path: &RunId| self.tracked_folders.contains(path) || segment.may_contain(path);
         self.is_everything
             || self.days.values().flatten().any(has_day)
@@ -80,7 +81,10 @@ impl Scanner<'_> {
         // The position is taken first, so that a change during the scan is seen again and is not missed.
         let journal = journal::current_position(self.root);
         let position = ScanPosition { full_scan_at: self.began_at.into(), journal, folders: BTreeMap::new() };
-        let mut scan = Scan { state: FolderState { position, problems: Vec::new(), ..earlier.clone() }, ..Scan::default() };
+        let mut scan = Scan {
+            state: FolderState { position, problems: Vec::new(), ..earlier.clone() },
+            ..Scan::default()
+        };
         scan.regions.is_everything = true;
         self.check_watched(&mut scan);
         self.add_discovery(&mut scan, discover(self.root, self.confined_to));
@@ -126,7 +130,7 @@ impl Scanner<'_> {
 
     /// Returns a folder's modification time, unless a change after the listing could have the same time.
     fn trusted(&self, modified: Option<SystemTime>) -> Option<Timestamp> {
- modified.filter(|time| *time + self.policy.clock_resolution <= self.began_at).map(Timestamp::from)
+        modified.filter(|time| *time + self.policy.clock_resolution <= self.began_at).map(Timestamp::from)
     }
 
     /// Lists a folder that has changed, and returns the children to search. Returns `None` if the root is gone.
@@ -148,7 +152,8 @@ impl Scanner<'_> {
         }
         let earlier = &tracked[folder];
         let all_days = || listing.days.keys().chain(earlier.days.keys()).copied();
-        let mut days: HashSet<_> = all_days().filter(|day| listing.days.get(day) != earlier.days.get(day)).collect();
+        let mut days: HashSet<_> =
+            all_days().filter(|day| listing.days.get(day) != earlier.days.get(day)).collect();
         // If no name explains the change, a run may have been replaced by another one of the same name.
         if days.is_empty() && earlier.modified.is_some() {
             days = all_days().collect();
@@ -157,7 +162,8 @@ impl Scanner<'_> {
         if !days.is_empty() {
             scan.regions.days.insert(folder.clone(), days);
         }
-        let is_in_folder = |file: &str| file == folder.as_str() || RunId::from(file).parent() == folder.as_str();
+        let is_in_folder =
+            |file: &str| file == folder.as_str() || RunId::from(file).parent() == folder.as_str();
         scan.state.problems.retain(|problem| !is_in_folder(&problem.file));
         scan.state.problems.extend(problems);
         scan.state.position.folders.insert(folder.clone(), listing);
@@ -172,10 +178,12 @@ impl Scanner<'_> {
         let paths: Vec<_> = scan.state.watched.keys().cloned().collect();
         let found = discover_each(self.root, &paths).entries;
         let found: HashMap<_, _> = found.iter().map(|entry| (&entry.path, entry)).collect();
-        
+
         scan.state.watched.retain(|path, watched| {
             let entry = found.get(path);
-            let all_files = entry.filter(|_| watched.all_files.is_some()).map(|entry| stamp_of_entry_files(self.root, entry));
+            let all_files = entry
+                .filter(|_| watched.all_files.is_some())
+                .map(|entry| stamp_of_entry_files(self.root, entry));
             if all_files != watched.all_files {
                 scan.incomplete_copies.insert(path.clone());
             }
@@ -191,7 +199,7 @@ impl Scanner<'_> {
         // A path may have been searched twice, once by itself and once through its folder.
         entries.sort_by(|left, right| left.path.cmp(&right.path));
         entries.dedup_by(|left, right| left.path == right.path);
-        
+
         let to_listing = |(path, modified)| {
             (path, FolderListing { modified: self.trusted(modified), days: BTreeMap::new() })
         };

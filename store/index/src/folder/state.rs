@@ -68,7 +68,10 @@ impl Day {
     /// Returns the first and the last second of the day.
     pub fn times(self) -> Option<[Timestamp; 2]> {
         let start = self.0.checked_mul(SECONDS_IN_A_DAY)?;
-        Some([Timestamp::from_timestamp_secs(start)?, Timestamp::from_timestamp_secs(start + SECONDS_IN_A_DAY - 1)?])
+        Some([
+            Timestamp::from_timestamp_secs(start)?,
+            Timestamp::from_timestamp_secs(start + SECONDS_IN_A_DAY - 1)?,
+        ])
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::files::{IndexFolder, IndexLock};
 use crate::catalogue::{CATALOGUE_FOLDER, Record, Records, Segment, list_records};
 use crate::objects::ObjectInfo;
-use crate::{Freshness, INDEX_VERSION, TeamStoreError};
+use crate::{Freshness, INDEX_VERSION, StoreError};
 
 /// The catalogue as this process last read or changed it.
 #[derive(Default)]
@@ -24,7 +24,12 @@ impl StoredCatalogue {
     ///
     /// Returns true if `record` has changed.
     #[tracing::instrument(name = "read catalogue", level = "debug", skip_all)]
-    pub fn reload(&mut self, folder: &IndexFolder, freshness: Freshness, lost_objects: &HashSet<String>) -> bool {
+    pub fn reload(
+        &mut self,
+        folder: &IndexFolder,
+        freshness: Freshness,
+        lost_objects: &HashSet<String>,
+    ) -> bool {
         let mut is_changed = self.read_records(folder);
         let mut files = folder.list_all();
         // A file that seems lost may have been merged by another process just now.
@@ -40,7 +45,8 @@ impl StoredCatalogue {
                 && segment.objects().all(|object| !lost_objects.contains(&object))
                 && (freshness < Freshness::Verified || is_verified())
         };
-        let usable: Vec<_> = self.record.segments.iter().filter(|segment| is_usable(segment)).cloned().collect();
+        let usable: Vec<_> =
+            self.record.segments.iter().filter(|segment| is_usable(segment)).cloned().collect();
         if usable.len() < self.record.segments.len() {
             let record = Arc::make_mut(&mut self.record);
             record.segments = usable;
@@ -83,7 +89,7 @@ impl StoredCatalogue {
 
     /// Writes the record if it has changed, and deletes what it no longer needs.
     #[tracing::instrument(name = "commit", level = "debug", skip_all)]
-    pub fn commit(&mut self, folder: &IndexFolder, lock: &IndexLock) -> Result<(), TeamStoreError> {
+    pub fn commit(&mut self, folder: &IndexFolder, lock: &IndexLock) -> Result<(), StoreError> {
         if !self.needs_commit() {
             return Ok(());
         }
@@ -122,5 +128,6 @@ fn is_intact(segment: &Segment, on_disk: &HashMap<&str, &ObjectInfo>) -> bool {
         let found = on_disk.get(segment.object(table).as_str());
         found.is_some_and(|found| found.size == file.size && Some(found.modified) == file.modified)
     });
-    (has_files || segment.in_memory.is_some()) && segment.list_object().is_none_or(|list| on_disk.contains_key(list))
+    (has_files || segment.in_memory.is_some())
+        && segment.list_object().is_none_or(|list| on_disk.contains_key(list))
 }

@@ -17,7 +17,7 @@ use crate::catalogue::{Record, Segment};
 use crate::objects::Objects;
 use crate::segments::{MergePolicy, merge_segments};
 use crate::snapshot::SnapshotParts;
-use crate::{Freshness, IndexSnapshot, Progress, TeamStoreError};
+use crate::{Freshness, IndexSnapshot, Progress, StoreError};
 
 /// A verified snapshot holds its files in memory if they take at most this much, so no compaction can delete them.
 const MAX_LOADED_BYTES: u64 = 256 << 20;
@@ -86,7 +86,12 @@ impl FolderIndex {
     /// Reads the new and changed runs of the whole root, and returns a snapshot of those at or under `scope`.
     ///
     /// `secrets` are redacted from the new rows. This blocks, but never waits for another process.
-    pub fn snapshot(&self, scope: &RunId, freshness: Freshness, secrets: &Redactor) -> Result<IndexSnapshot, IndexError> {
+    pub fn snapshot(
+        &self,
+        scope: &RunId,
+        freshness: Freshness,
+        secrets: &Redactor,
+    ) -> Result<IndexSnapshot, IndexError> {
         Ok(self.update(UpdateRequest { scope, secrets, freshness, is_compaction: false })?.snapshot)
     }
 
@@ -102,15 +107,18 @@ impl FolderIndex {
     /// Checks every run if that is due, without delaying queries. The next snapshot has what this finds.
     pub fn scan_if_due(&self, secrets: &Redactor) -> Result<(), IndexError> {
         let record = lock(&self.catalogue).record.clone();
-        let Some(state) = record.folder.as_ref().filter(|state| self.is_large(&record) && self.is_scan_due(state)) else {
+        let Some(state) =
+            record.folder.as_ref().filter(|state| self.is_large(&record) && self.is_scan_due(state))
+        else {
             return Ok(());
         };
         let scanner = self.scanner();
-        let changes = match self.comparer(secrets, false).compare(scanner.scan_everything(state), &record.segments) {
-            // The index has been written in the meantime, so the next call tries again.
-            Err(error) if error.is_lost_object() => return Ok(()),
-            changes => changes?,
-        };
+        let changes =
+            match self.comparer(secrets, false).compare(scanner.scan_everything(state), &record.segments) {
+                // The index has been written in the meantime, so the next call tries again.
+                Err(error) if error.is_lost_object() => return Ok(()),
+                changes => changes?,
+            };
         let mut edited: Vec<_> = changes.unindexed().map(|entry| entry.path.clone()).collect();
         edited.extend(changes.stale.into_iter().chain(changes.new_notes.into_iter().map(|notes| notes.path)));
         *lock(&self.background_scan) = Some(BackgroundScan { began_at: scanner.began_at.into(), edited });
@@ -173,7 +181,10 @@ impl FolderIndex {
             index_lock = self.take_lock(request)?;
             // Another process may have done the work before this one had the lock.
             let was_indexed = catalogue.record.folder.is_some();
-            if index_lock.as_ref().is_some_and(|held| reload(catalogue) || (held.has_new_journal && was_indexed)) {
+            if index_lock
+                .as_ref()
+                .is_some_and(|held| reload(catalogue) || (held.has_new_journal && was_indexed))
+            {
                 changes = self.find_changes(&catalogue.record, request, background)?;
             }
         }
@@ -188,7 +199,9 @@ impl FolderIndex {
         let mut record = Record::clone(&catalogue.record);
         let mut write_error = Mutex::new(None);
         let save = |segment: &mut Segment| {
-            if index_lock.is_some() && let Err(error) = segment.save(&self.folder) {
+            if index_lock.is_some()
+                && let Err(error) = segment.save(&self.folder)
+            {
                 *lock(&write_error) = Some(error);
             }
         };
@@ -229,7 +242,7 @@ impl FolderIndex {
         record: &Record,
         request: UpdateRequest,
         background: Option<&BackgroundScan>,
-    ) -> Result<Changes, TeamStoreError> {
+    ) -> Result<Changes, StoreError> {
         let scanner = self.scanner();
         let mut state = record.folder.clone().unwrap_or_default();
         if let Some(background) = background {
@@ -252,11 +265,18 @@ impl FolderIndex {
             || !changes.stale.is_empty()
             || !changes.new_notes.is_empty()
             || (changes.scan.regions.is_everything && has_excluded_rows)
-            || record.folder.as_ref().is_some_and(|state| self.is_new_state(record, state, &changes.scan.state))
+            || record
+                .folder
+                .as_ref()
+                .is_some_and(|state| self.is_new_state(record, state, &changes.scan.state))
     }
 
     fn has_new_state(&self, before: &Record, after: &Record) -> bool {
-        before.folder.as_ref().zip(after.folder.as_ref()).is_none_or(|(old, new)| self.is_new_state(after, old, new))
+        before
+            .folder
+            .as_ref()
+            .zip(after.folder.as_ref())
+            .is_none_or(|(old, new)| self.is_new_state(after, old, new))
     }
 
     /// A small folder's position is not worth a commit, because every query scans all of that folder.
@@ -306,7 +326,10 @@ impl FolderIndex {
         let mut snapshot = parts.into_snapshot(request.scope, |object| relative_path(object).to_owned())?;
         let stored = record.segments.iter().filter(|segment| segment.in_memory.is_none());
         let index_bytes = stored.map(Segment::bytes).sum();
-        if request.freshness == Freshness::Verified && !request.is_compaction && index_bytes <= MAX_LOADED_BYTES {
+        if request.freshness == Freshness::Verified
+            && !request.is_compaction
+            && index_bytes <= MAX_LOADED_BYTES
+        {
             let files = snapshot.segments.iter_mut().flat_map(|segment| segment.files.values_mut());
             for file in files.filter(|file| file.contents.is_none()) {
                 file.contents = Some(self.folder.get(&file.path)?);

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::RecordBatch;
 use events::{Redactor, Timestamp};
-use parquet::errors::Result;
+use parquet::errors::{ParquetError, Result};
 use runs::{Entry, RunId};
 
 use super::{DerivedEntry, MAX_SEGMENT_RUNS, SegmentWriter, open_entry};
@@ -82,13 +82,11 @@ pub(crate) fn derive_segments(
     };
     let planned = plan_segments(entries);
     let encoders = core_count().div_ceil(CORES_PER_ENCODER);
-    let shares: Vec<_> = (0..encoders).map(|first| planned.iter().skip(first).step_by(encoders)).collect();
-    let encode_share = |share: &_| {
-        let chunks: Vec<_> = Clone::clone(share).flat_map(split_into_chunks).collect();
-        encode_chunks(&chunks, derive, &save)
-    };
+    let chunks_of =
+        |first| planned.iter().skip(first).step_by(encoders).flat_map(split_into_chunks).collect();
+    let shares: Vec<Vec<_>> = (0..encoders).map(chunks_of).collect();
     let mut all = DerivedEntries::default();
-    for share in try_map(&shares, encoders, encode_share)? {
+    for share in try_map(&shares, encoders, |chunks| encode_chunks(chunks, derive, &save))? {
         all.finished.extend(share.finished);
         all.running.extend(share.running);
         all.running_paths.extend(share.running_paths);
@@ -111,26 +109,31 @@ fn encode_chunks(
         Some(writer) => writer.add(rows.entries, &rows.batches),
         None => writer.insert(SegmentWriter::new(partition.clone())?).add(rows.entries, &rows.batches),
     };
-    let finish = |writer: &mut Option<SegmentWriter>| writer.take().map_or(Ok(None), |writer| writer.finish(|_| true));
-    for_each_in_order(chunks, READERS_PER_ENCODER, |chunk| (chunk, derive(chunk)), |(chunk, derived)| {
-        let derived = derived?;
-        all.notes.extend(derived.notes);
-        all.deleted.extend(derived.deleted);
-        all.running_paths.extend(derived.running.entries.iter().map(|entry| entry.path.clone()));
-        add(&mut finished, chunk.partition, derived.finished)?;
-        add(&mut running, chunk.partition, derived.running)?;
-        if chunk.ends_segment {
-            all.running.extend(finish(&mut running)?);
-            if let Some(mut segment) = finish(&mut finished)? {
-                save(&mut segment);
-                all.finished.push(segment);
+    let finish =
+        |writer: &mut Option<SegmentWriter>| writer.take().map_or(Ok(None), |writer| writer.finish(|_| true));
+    for_each_in_order(
+        chunks,
+        READERS_PER_ENCODER,
+        |chunk| (chunk, derive(chunk)),
+        |(chunk, derived)| {
+            let derived = derived?;
+            all.notes.extend(derived.notes);
+            all.deleted.extend(derived.deleted);
+            all.running_paths.extend(derived.running.entries.iter().map(|entry| entry.path.clone()));
+            add(&mut finished, chunk.partition, derived.finished)?;
+            add(&mut running, chunk.partition, derived.running)?;
+            if chunk.ends_segment {
+                all.running.extend(finish(&mut running)?);
+                if let Some(mut segment) = finish(&mut finished)? {
+                    save(&mut segment);
+                    all.finished.push(segment);
+                }
             }
-        }
-        Result::Ok(())
-    })?;
+            Ok::<_, ParquetError>(())
+        },
+    )?;
     Ok(all)
 }
-
 
 fn derive_chunk(root: &Path, entries: &[&Entry], secrets: &Redactor) -> Result<DerivedChunk> {
     let mut chunk = DerivedChunk::default();
@@ -147,8 +150,8 @@ fn derive_chunk(root: &Path, entries: &[&Entry], secrets: &Redactor) -> Result<D
         let derived = opened.add_rows(rows);
         // A deletion shows as a problem, unless it came after the last read.
         if derived.entry.unreadable_count > 0 && is_deleted(&dir) {
- chunk.deleted.push(discovered.path.clone());
-}
+            chunk.deleted.push(discovered.path.clone());
+        }
         chunk.notes.extend(derived.notes(&discovered.path, &[]));
         target.entries.push(derived.into_local_entry(root, discovered));
     }
@@ -181,7 +184,9 @@ fn plan_segments<'a>(entries: Vec<&'a Entry>) -> Vec<(Partition, Vec<&'a Entry>)
     let mut runs = 0;
     for (partition, _, entry) in entries {
         match segments.last_mut() {
-            Some((last, members)) if *last == partition && bytes < MAX_SEGMENT_LOG_BYTES && runs < MAX_SEGMENT_RUNS => {
+            Some((last, members))
+                if *last == partition && bytes < MAX_SEGMENT_LOG_BYTES && runs < MAX_SEGMENT_RUNS =>
+            {
                 members.push(entry);
             }
             _ => {

@@ -51,13 +51,19 @@ pub(crate) fn open_entry<'a>(dir: &Path, discovered: &'a runs::Entry, secrets: &
             described.cases = Some(cases.clone());
             described.suite = Some(summarize(&suite_run));
             let identity = identity_of_suite_run(dir, discovered, &suite_run);
-            (identity, suite_run.last_event_at, folder.is_running(cases), EntryContents::SuiteRun(Box::new(folder)))
+            (
+                identity,
+                suite_run.last_event_at,
+                folder.is_running(cases),
+                EntryContents::SuiteRun(Box::new(folder)),
+            )
         }
     };
     described.last_event_micros = last_event_at.map_or(0, |time| time.timestamp_micros());
     described.identity = digest(&[&identity]);
     // A recorded name has a time and a random id, and is the same in a copy that is only partly there.
-    described.key = if described.is_renamed { described.identity.clone() } else { digest(&[discovered.path.name()]) };
+    described.key =
+        if described.is_renamed { described.identity.clone() } else { digest(&[discovered.path.name()]) };
     OpenedEntry { discovered, contents, described, is_running }
 }
 
@@ -67,12 +73,18 @@ fn identity_of_run(dir: &Path, discovered: &runs::Entry, opened: &OpenedRun, sec
         let text = std::fs::read(dir).unwrap_or_default();
         // Every computer must find the same identity, whichever secrets it has.
         let without_secrets = (!secrets.is_empty()).then(|| open_redacted_run(dir, &Redactor::default()));
-        return without_secrets.as_ref().unwrap_or(opened).redactor.redact_goal(&String::from_utf8_lossy(&text));
+        return without_secrets
+            .as_ref()
+            .unwrap_or(opened)
+            .redactor
+            .redact_goal(&String::from_utf8_lossy(&text));
     }
     let uid = &opened.run.started.run_uid;
     let is_native = opened.format.is_some_and(runs::Format::has_stable_run_uid);
     match (opened.run.started_at(), opened.run.last_event_at()) {
-        (Some(first), Some(last)) if !is_native || uid.is_empty() => format!("{first:?} {last:?} {}", discovered.bytes),
+        (Some(first), Some(last)) if !is_native || uid.is_empty() => {
+            format!("{first:?} {last:?} {}", discovered.bytes)
+        }
         _ if is_native && !uid.is_empty() => format!("{uid} "),
         _ => format!("{uid} {}", discovered.path),
     }
@@ -83,7 +95,12 @@ fn identity_of_suite_run(dir: &Path, discovered: &runs::Entry, suite_run: &Suite
     // start time may not be, but its cases never change, so the first case is added.
     let is_native = suite_run.started_at.is_some() && dir.join(SUITE_LOG).exists();
     let first_case = discovered.case_names().first().map_or(discovered.path.as_str(), String::as_str);
-    format!("{} {:?} {}", suite_run.started.suite_id, suite_run.started_at, if is_native { "" } else { first_case })
+    format!(
+        "{} {:?} {}",
+        suite_run.started.suite_id,
+        suite_run.started_at,
+        if is_native { "" } else { first_case }
+    )
 }
 
 fn summarize(suite_run: &SuiteRun) -> SuiteSummary {
@@ -105,7 +122,9 @@ impl OpenedEntry<'_> {
         let mut entry = self.described;
         match &self.contents {
             EntryContents::Run(run) => rows.add_single_run(&entry.path, run),
-            EntryContents::SuiteRun(folder) => rows.add_suite_run(&entry.path, folder, self.discovered.case_names()),
+            EntryContents::SuiteRun(folder) => {
+                rows.add_suite_run(&entry.path, folder, self.discovered.case_names())
+            }
         }
         let sources = rows.take_sources();
         entry.event_count = sources.event_count;

@@ -15,7 +15,7 @@ use runs::RunId;
 
 use crate::catalogue::{CatalogueEntry, Partition, Segment, SegmentFile, checksum};
 use crate::objects::Objects;
-use crate::{FEEDBACK, INDEX_VERSION, RUNS, TABLES, Table, TeamStoreError};
+use crate::{FEEDBACK, INDEX_VERSION, RUNS, StoreError, TABLES, Table};
 
 /// Encodes the rows of some entries as they arrive, as one file for each table.
 pub(crate) struct SegmentWriter {
@@ -32,7 +32,11 @@ impl SegmentWriter {
     }
 
     /// Adds the rows of `entries`. `batches` has one batch for each of `TABLES`.
-    pub fn add(&mut self, entries: impl IntoIterator<Item = CatalogueEntry>, batches: &[RecordBatch]) -> Result<()> {
+    pub fn add(
+        &mut self,
+        entries: impl IntoIterator<Item = CatalogueEntry>,
+        batches: &[RecordBatch],
+    ) -> Result<()> {
         self.entries.extend(entries);
         self.writers.iter_mut().zip(batches).try_for_each(|(writer, batch)| writer.write(batch))
     }
@@ -82,26 +86,33 @@ impl Segment {
         let time_range = time_range(table, &writer.finish()?);
         let mut contents = std::mem::take(writer.inner_mut());
         contents.shrink_to_fit();
-        let file =
-            SegmentFile { size: contents.len() as u64, time_range, checksum: Some(checksum(&contents)), modified: None };
+        let file = SegmentFile {
+            size: contents.len() as u64,
+            time_range,
+            checksum: Some(checksum(&contents)),
+            modified: None,
+        };
         self.files.insert(table.name.to_owned(), file);
         Arc::make_mut(self.in_memory.get_or_insert_default()).insert(table.name.to_owned(), contents.into());
         Ok(())
     }
-
-    }
+}
 
 fn time_range(table: &Table, metadata: &ParquetMetaData) -> Option<[i64; 2]> {
-    let ranges =
-        metadata.row_groups().iter().filter_map(|group| match group.column(table.time_column()).statistics()? {
+    let ranges = metadata.row_groups().iter().filter_map(|group| {
+        match group.column(table.time_column()).statistics()? {
             Statistics::Int64(times) => Some([*times.min_opt()?, *times.max_opt()?]),
             _ => None,
-        });
+        }
+    });
     ranges.reduce(|all, next| [all[0].min(next[0]), all[1].max(next[1])])
 }
 
 /// Returns the rows of a file of `table` with today's columns. A column that an older file lacks is null.
-pub(super) fn read_batches(table: &Table, file: Bytes) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+pub(super) fn read_batches(
+    table: &Table,
+    file: Bytes,
+) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
     let schema = table.schema();
     let convert = move |batch: RecordBatch| {
         let columns = schema.fields().iter().map(|field| match batch.column_by_name(field.name()) {
@@ -125,7 +136,7 @@ pub(crate) fn without_rows(batch: &RecordBatch, is_dropped: impl Fn(&str) -> boo
 pub(crate) fn read_run_ids(
     objects: &dyn Objects,
     segment: &Segment,
-) -> Result<BTreeMap<RunId, Option<String>>, TeamStoreError> {
+) -> Result<BTreeMap<RunId, Option<String>>, StoreError> {
     let mut uids = BTreeMap::new();
     if !segment.files.contains_key(RUNS.name) {
         return Ok(uids);
@@ -147,6 +158,6 @@ pub(crate) fn read_run_ids(
     Ok(uids)
 }
 
-pub(crate) fn cannot_encode(error: ParquetError) -> TeamStoreError {
-    TeamStoreError::Local(format!("cannot encode the rows: {error}"))
+pub(crate) fn cannot_encode(error: ParquetError) -> StoreError {
+    StoreError::Local(format!("cannot encode the rows: {error}"))
 }

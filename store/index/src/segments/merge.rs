@@ -9,7 +9,7 @@ use super::encode::{cannot_encode, read_batches, without_rows};
 use crate::catalogue::Segment;
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::{core_count, for_each_in_order, try_map};
-use crate::{TABLES, Table, TeamStoreError};
+use crate::{StoreError, TABLES, Table};
 
 /// The files of a merged segment have at most about this size, which bounds a compaction's memory.
 const MAX_SEGMENT_BYTES: u64 = 32 << 20;
@@ -36,16 +36,22 @@ impl MergePolicy {
     pub fn plan(self, segments: &[Segment]) -> Vec<Vec<usize>> {
         let size_class = |segment: &Segment| match self {
             Self::Full => is_small(segment).then_some(0),
-            Self::Quick | Self::DropExcludedRows => SIZE_CLASSES.iter().position(|limit| segment.bytes() <= *limit),
+            Self::Quick | Self::DropExcludedRows => {
+                SIZE_CLASSES.iter().position(|limit| segment.bytes() <= *limit)
+            }
         };
         // Rows of different versions are never merged, so that stale rows stay marked as stale.
         let mut classes = BTreeMap::<_, Vec<usize>>::new();
         for (position, segment) in segments.iter().enumerate() {
-            classes.entry((&segment.partition, segment.index_version, size_class(segment))).or_default().push(position);
+            classes
+                .entry((&segment.partition, segment.index_version, size_class(segment)))
+                .or_default()
+                .push(position);
         }
         let must_rewrite = |position: &usize| {
             let segment = &segments[*position];
-            !segment.excluded.is_empty() && (self != Self::Quick || segment.bytes() <= MAX_QUICK_REWRITE_BYTES)
+            !segment.excluded.is_empty()
+                && (self != Self::Quick || segment.bytes() <= MAX_QUICK_REWRITE_BYTES)
         };
         let mut groups = Vec::new();
         for ((_, _, size_class), mut members) in classes {
@@ -98,12 +104,13 @@ pub(crate) fn merge_segments(
     objects: &dyn Objects,
     segments: &mut Vec<Segment>,
     policy: MergePolicy,
-) -> Result<bool, TeamStoreError> {
+) -> Result<bool, StoreError> {
     let groups = policy.plan(segments);
     let merged = try_map(&groups, core_count().min(4), |group| {
-        let mut merged = merge_group(objects, &group.iter().map(|position| &segments[*position]).collect::<Vec<_>>())?;
+        let mut merged =
+            merge_group(objects, &group.iter().map(|position| &segments[*position]).collect::<Vec<_>>())?;
         merged.save(objects)?;
-        Ok::<_, TeamStoreError>(merged)
+        Ok::<_, StoreError>(merged)
     })?;
     let mut replaced = groups.concat();
     replaced.sort_unstable();
@@ -114,13 +121,14 @@ pub(crate) fn merge_segments(
     Ok(!groups.is_empty())
 }
 
-fn merge_group(objects: &dyn Objects, group: &[&Segment]) -> Result<Segment, TeamStoreError> {
+fn merge_group(objects: &dyn Objects, group: &[&Segment]) -> Result<Segment, StoreError> {
     let lists = try_map(group, MAX_CONCURRENT_REQUESTS, |segment| segment.read_entries(objects))?;
     let entries = lists.iter().flat_map(|list| list.iter().cloned()).collect();
     let mut merged = Segment::new(group[0].partition.clone(), group[0].index_version, entries);
     let has_rows = lists.iter().any(|list| list.iter().any(|entry| !entry.is_tombstone()));
     for table in TABLES {
-        let sources: Vec<_> = group.iter().copied().filter(|segment| segment.files.contains_key(table.name)).collect();
+        let sources: Vec<_> =
+            group.iter().copied().filter(|segment| segment.files.contains_key(table.name)).collect();
         if has_rows && !sources.is_empty() {
             merge_table(objects, table, &sources, &mut merged)?;
         }
@@ -133,7 +141,7 @@ fn merge_table(
     table: &Table,
     sources: &[&Segment],
     merged: &mut Segment,
-) -> Result<(), TeamStoreError> {
+) -> Result<(), StoreError> {
     let mut writer = table.writer().map_err(cannot_encode)?;
     let download = |&source: &&'_ Segment| source.read_file(objects, table.name);
     let mut remaining = sources.iter();
@@ -147,7 +155,7 @@ fn merge_table(
             }
             writer.write(&batch).map_err(cannot_encode)?;
         }
-        Ok::<_, TeamStoreError>(())
+        Ok::<_, StoreError>(())
     })?;
     merged.add_file(table, writer).map_err(cannot_encode)
 }
@@ -165,7 +173,10 @@ mod tests {
             let partition = Partition { month: month.into(), is_untimed: false };
             let mut segment = Segment::new(partition, if word.ends_with('o') { 1 } else { 2 }, Vec::new());
             let size = size.parse::<u64>().unwrap() << 10;
-            segment.files.insert("runs".into(), SegmentFile { size, time_range: None, checksum: None, modified: None });
+            segment.files.insert(
+                "runs".into(),
+                SegmentFile { size, time_range: None, checksum: None, modified: None },
+            );
             if word.ends_with('x') {
                 segment.excluded.paths.insert("deleted".into());
             }

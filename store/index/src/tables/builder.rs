@@ -132,7 +132,7 @@ impl Table {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_max_row_group_row_count(Some(ROWS_PER_GROUP))
-.set_statistics_enabled(EnabledStatistics::Chunk);
+            .set_statistics_enabled(EnabledStatistics::Chunk);
         for column in self.columns {
             // These values rarely repeat, so the writer would build a dictionary and then discard it.
             if column.name == "data" || matches!(column.kind, ColumnKind::Time | ColumnKind::Real) {

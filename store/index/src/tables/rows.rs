@@ -118,7 +118,6 @@ impl Rows {
             analysis: &analysis,
         };
         self.add_summary(&opened.run, &facts);
-        
     }
 
     pub fn add_suite_run(&mut self, path: &str, folder: &SuiteRunFolder, case_names: &[String]) {
@@ -148,7 +147,6 @@ impl Rows {
         }
         add_suite_run(&mut self.tables.suite_runs, path, &suite, &folder.problems);
         self.record_first_problem(path, &folder.problems);
-        
     }
 
     /// Returns what was learnt from the entries that were added since the last call.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use events::Timestamp;
 use tokio::runtime::Handle;
 
-use super::{StoreClient, TeamStoreError};
+use super::{StoreClient, StoreError};
 use crate::catalogue::{Catalogue, Record};
 use crate::objects::{ObjectInfo, Objects};
 
@@ -26,18 +26,18 @@ impl Bucket {
         tokio::task::block_in_place(|| self.runtime.block_on(work))
     }
 
-    pub fn read_catalogue(self: &Arc<Self>) -> Result<Arc<Catalogue>, TeamStoreError> {
+    pub fn read_catalogue(self: &Arc<Self>) -> Result<Arc<Catalogue>, StoreError> {
         Catalogue::read(self.clone())
     }
 
     /// Writes `record`, and returns its name. A store of format 1 is first marked as having format 2.
-    pub fn commit(&self, record: &mut Record) -> Result<String, TeamStoreError> {
+    pub fn commit(&self, record: &mut Record) -> Result<String, StoreError> {
         self.block_on(self.client.upgrade_format())?;
         record.commit(self)
     }
 
     /// Deletes the objects, and returns their total size.
-    pub fn delete(&self, objects: Vec<ObjectInfo>) -> Result<u64, TeamStoreError> {
+    pub fn delete(&self, objects: Vec<ObjectInfo>) -> Result<u64, StoreError> {
         let paths = objects.iter().map(|object| self.client.path(&object.name)).collect();
         self.block_on(self.client.delete(paths))?;
         Ok(objects.iter().map(|object| object.size).sum())
@@ -49,19 +49,21 @@ impl Objects for Bucket {
         self.client.name.clone()
     }
 
-    fn get(&self, name: &str) -> Result<Bytes, TeamStoreError> {
+    fn get(&self, name: &str) -> Result<Bytes, StoreError> {
         self.block_on(self.client.get(name)).map_err(|error| match error {
-            TeamStoreError::Missing { store, .. } => TeamStoreError::Missing { store, object: name.to_owned() },
+            StoreError::Missing { store, .. } => StoreError::Missing { store, object: name.to_owned() },
             other => other,
         })
     }
 
-    fn put(&self, name: &str, contents: Bytes) -> Result<Option<Timestamp>, TeamStoreError> {
+    fn put(&self, name: &str, contents: Bytes) -> Result<Option<Timestamp>, StoreError> {
         self.block_on(self.client.put(name, contents)).map(|()| None)
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<ObjectInfo>, TeamStoreError> {
+    fn list(&self, folder: &str) -> Result<Vec<ObjectInfo>, StoreError> {
         let objects = self.block_on(self.client.list(folder))?.into_iter();
-        Ok(objects.map(|(name, object)| ObjectInfo { name, size: object.size, modified: object.last_modified }).collect())
+        Ok(objects
+            .map(|(name, object)| ObjectInfo { name, size: object.size, modified: object.last_modified })
+            .collect())
     }
 }

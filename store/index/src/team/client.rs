@@ -1,12 +1,12 @@
 //! Opens a team store by its address, and sends requests to it.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io;
 use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -18,7 +18,7 @@ use runs::RunId;
 use super::aws::{self, CredentialError};
 use super::connection::BucketSource;
 use super::shared_folder::{self, MARKER_FILE};
-use super::{TeamStoreError, spawn_blocking};
+use super::{StoreError, spawn_blocking};
 
 const STORE_FORMAT: u64 = 2;
 /// S3 and compatible services list this many keys in one response.
@@ -68,7 +68,7 @@ enum Address<'a> {
 }
 
 impl<'a> Address<'a> {
-    fn parse(address: &'a str) -> Result<Self, TeamStoreError> {
+    fn parse(address: &'a str) -> Result<Self, StoreError> {
         let Some((scheme, rest)) = address.split_once("://") else { return Ok(Self::Folder(address.into())) };
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         match scheme.to_lowercase().as_str() {
@@ -83,8 +83,8 @@ impl<'a> Address<'a> {
 }
 
 /// This message does not repeat the address, which may hold a password.
-fn unsupported_address() -> TeamStoreError {
-    TeamStoreError::Invalid(
+fn unsupported_address() -> StoreError {
+    StoreError::Invalid(
         "a store is s3://BUCKET/PREFIX or a folder; the service's address goes in AWS_ENDPOINT_URL"
             .to_owned(),
     )
@@ -94,11 +94,7 @@ impl StoreClient {
     /// Opens the store at `s3://bucket/prefix`, `file:///folder` or a folder's path.
     ///
     /// With `may_create`, an empty location becomes a new store.
-    pub async fn open(
-        address: &str,
-        variables: Variables<'_>,
-        may_create: bool,
-    ) -> Result<Self, TeamStoreError> {
+    pub async fn open(address: &str, variables: Variables<'_>, may_create: bool) -> Result<Self, StoreError> {
         let address = address.trim();
         let client = match Address::parse(address)? {
             Address::Folder(folder) => Self::for_folder(address, folder)?,
@@ -115,7 +111,7 @@ impl StoreClient {
     pub async fn open_containing(
         address: &str,
         variables: Variables<'_>,
-    ) -> Result<(Self, RunId), TeamStoreError> {
+    ) -> Result<(Self, RunId), StoreError> {
         let address = address.trim();
         let (bucket, prefix) = match Address::parse(address)? {
             Address::Bucket { bucket, prefix } => (bucket, prefix),
@@ -146,9 +142,9 @@ impl StoreClient {
         Ok((connection.with_prefix(address, prefix)?.read_or_create_marker(false).await?, RunId::default()))
     }
 
-    async fn read_or_create_marker(mut self, may_create: bool) -> Result<Self, TeamStoreError> {
+    async fn read_or_create_marker(mut self, may_create: bool) -> Result<Self, StoreError> {
         let marker = match self.get_object(MARKER_FILE).await {
-            Err(TeamStoreError::Missing { .. }) => {
+            Err(StoreError::Missing { .. }) => {
                 self.is_new = true;
                 self.create_marker(may_create).await?
             }
@@ -158,14 +154,14 @@ impl StoreClient {
         Ok(self)
     }
 
-    fn check_format(&self, marker: &[u8]) -> Result<(), TeamStoreError> {
+    fn check_format(&self, marker: &[u8]) -> Result<(), StoreError> {
         let marker = serde_json::from_slice::<serde_json::Value>(marker).unwrap_or_default();
         match marker["format"].as_u64() {
             Some(format @ ..=STORE_FORMAT) => {
-self.has_old_format.store(format < STORE_FORMAT, Ordering::Relaxed);
-Ok(())
-}
-            _ => Err(TeamStoreError::Invalid(format!(
+                self.has_old_format.store(format < STORE_FORMAT, Ordering::Relaxed);
+                Ok(())
+            }
+            _ => Err(StoreError::Invalid(format!(
                 "{} has a newer format; upgrade harmonyrun to open it",
                 self.name
             ))),
@@ -175,7 +171,7 @@ Ok(())
     /// Marks the store as having today's format, so that an older release refuses it and does not misread it.
     ///
     /// Nothing else changes, because the records of both formats are read side by side.
-    pub(super) async fn upgrade_format(&self) -> Result<(), TeamStoreError> {
+    pub(super) async fn upgrade_format(&self) -> Result<(), StoreError> {
         if self.has_old_format.load(Ordering::Relaxed) {
             self.put(MARKER_FILE, marker_contents()).await?;
             self.has_old_format.store(false, Ordering::Relaxed);
@@ -184,16 +180,22 @@ Ok(())
     }
 
     /// Returns a client for the top of `bucket`, without sending a request.
-    pub(super) fn for_bucket(address: &str, bucket: &str, variables: Variables) -> Result<Self, TeamStoreError> {
+    pub(super) fn for_bucket(address: &str, bucket: &str, variables: Variables) -> Result<Self, StoreError> {
         // What follows a `?` may be a secret, so messages leave it out.
         let address = address.split('?').next().unwrap_or_default();
         let used = RefCell::new(BTreeMap::new());
-        let look_up = |name: &str| variables(name).inspect(|value| _ = used.borrow_mut().insert(name.into(), value.clone()));
+        let look_up = |name: &str| {
+            variables(name).inspect(|value| _ = used.borrow_mut().insert(name.into(), value.clone()))
+        };
         let client = Arc::new(aws::connect(bucket, &look_up).map_err(|error| invalid(address, error))?);
         Ok(Self {
             name: address.to_owned(),
             store: client.clone(),
-            bucket: Some(Arc::new(BucketSource { bucket: bucket.to_owned(), variables: used.take(), client })),
+            bucket: Some(Arc::new(BucketSource {
+                bucket: bucket.to_owned(),
+                variables: used.take(),
+                client,
+            })),
             has_old_format: Arc::default(),
             root_url: format!("s3://{bucket}"),
             is_new: false,
@@ -203,7 +205,7 @@ Ok(())
     }
 
     /// Returns a client for the store at `prefix` in the same bucket.
-    pub(super) fn with_prefix(&self, address: &str, prefix: &str) -> Result<Self, TeamStoreError> {
+    pub(super) fn with_prefix(&self, address: &str, prefix: &str) -> Result<Self, StoreError> {
         if prefix.contains(['@', '?']) {
             return Err(unsupported_address());
         }
@@ -211,7 +213,7 @@ Ok(())
         Ok(Self { name: address.to_owned(), prefix, ..self.clone() })
     }
 
-    pub(super) fn for_folder(address: &str, folder: PathBuf) -> Result<Self, TeamStoreError> {
+    pub(super) fn for_folder(address: &str, folder: PathBuf) -> Result<Self, StoreError> {
         let folder = std::path::absolute(folder).map_err(|error| invalid(address, error))?;
         // The parent must exist, so that a share which is not mounted is not replaced by a folder on this disk.
         let parent = folder.parent().and_then(|parent| dunce::canonicalize(parent).ok());
@@ -227,13 +229,13 @@ Ok(())
             is_new: false,
             prefix: Path::parse(folder_name).map_err(|error| invalid(address, error))?,
             folder: Some(parent.join(folder_name)),
-bucket: None,
-has_old_format: Arc::default(),
+            bucket: None,
+            has_old_format: Arc::default(),
         })
     }
 
     /// Writes the marker file if that is allowed and the location is empty, and returns the marker's contents.
-    async fn create_marker(&self, is_allowed: bool) -> Result<Bytes, TeamStoreError> {
+    async fn create_marker(&self, is_allowed: bool) -> Result<Bytes, StoreError> {
         let first_object = self.store.list(Some(&self.prefix)).try_next().await;
         let is_empty = first_object.map_err(|error| self.classify(error))?.is_none();
         if is_empty && is_allowed {
@@ -241,10 +243,10 @@ has_old_format: Arc::default(),
         }
         // Another push may have created the store in the meantime.
         match self.get_object(MARKER_FILE).await {
-            Err(TeamStoreError::Missing { .. }) if is_empty => {
-                Err(TeamStoreError::Invalid(format!("nothing has been pushed to {}", self.name)))
+            Err(StoreError::Missing { .. }) if is_empty => {
+                Err(StoreError::Invalid(format!("nothing has been pushed to {}", self.name)))
             }
-            Err(TeamStoreError::Missing { .. }) => Err(TeamStoreError::Invalid(format!(
+            Err(StoreError::Missing { .. }) => Err(StoreError::Invalid(format!(
                 "{} holds other things than a team's runs; name an empty place",
                 self.name
             ))),
@@ -258,7 +260,7 @@ has_old_format: Arc::default(),
     }
 
     /// Converts the object store's error into one that tells the caller what happened.
-    pub(super) fn classify(&self, error: object_store::Error) -> TeamStoreError {
+    pub(super) fn classify(&self, error: object_store::Error) -> StoreError {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
 
         let store = self.name.clone();
@@ -266,7 +268,7 @@ has_old_format: Arc::default(),
             || std::iter::successors(Some(&error as &dyn std::error::Error), |error| (*error).source());
         match causes().find_map(|cause| cause.downcast_ref::<CredentialError>()) {
             Some(cause @ CredentialError::StsUnavailable { .. }) => {
-                return TeamStoreError::Unreachable { store, cause: cause.to_string() };
+                return StoreError::Unreachable { store, cause: cause.to_string() };
             }
             Some(cause) => return invalid(&store, cause),
             None => {}
@@ -285,19 +287,19 @@ has_old_format: Arc::default(),
         if code == "NoSuchBucket" {
             invalid(&store, "there is no such bucket; make it, or correct the name")
         } else if is_refused {
-            TeamStoreError::Invalid(format!(
+            StoreError::Invalid(format!(
                 "{store} refused the credentials ({code}); check the keys, their rights and the region"
             ))
         } else if let NotFound { path, .. } = &error {
-            TeamStoreError::Missing { store, object: path.clone() }
+            StoreError::Missing { store, object: path.clone() }
         } else if !code.is_empty() {
-            TeamStoreError::BadResponse(format!("{store} answered {code}"))
+            StoreError::BadResponse(format!("{store} answered {code}"))
         } else {
-            TeamStoreError::Unreachable { store, cause: causes().last().unwrap_or(&error).to_string() }
+            StoreError::Unreachable { store, cause: causes().last().unwrap_or(&error).to_string() }
         }
     }
 
-    fn permission_denied(&self) -> TeamStoreError {
+    fn permission_denied(&self) -> StoreError {
         invalid(
             &self.name,
             "this account lacks permission; give everyone who uses the store permission to read and write \
@@ -309,7 +311,7 @@ has_old_format: Arc::default(),
     async fn in_folder(
         &self,
         work: impl FnOnce(&FilePath) -> io::Result<()> + Send + 'static,
-    ) -> Result<(), TeamStoreError> {
+    ) -> Result<(), StoreError> {
         let Some(folder) = self.folder.clone() else { return Ok(()) };
         spawn_blocking(move || work(&folder)).await.map_err(|error| {
             let cause = match error.kind() {
@@ -317,35 +319,35 @@ has_old_format: Arc::default(),
                 io::ErrorKind::NotFound => "its folder has been moved, or is no longer mounted".to_owned(),
                 _ => error.to_string(),
             };
-            TeamStoreError::Unreachable { store: self.name.clone(), cause }
+            StoreError::Unreachable { store: self.name.clone(), cause }
         })
     }
 
     /// Fails if the store's folder is gone. Until this succeeds, a missing object or a short listing means nothing.
-    async fn check_reachable(&self) -> Result<(), TeamStoreError> {
+    async fn check_reachable(&self) -> Result<(), StoreError> {
         self.in_folder(shared_folder::check_marker).await
     }
 
-    pub(super) async fn get(&self, name: &str) -> Result<Bytes, TeamStoreError> {
+    pub(super) async fn get(&self, name: &str) -> Result<Bytes, StoreError> {
         let outcome = self.get_object(name).await;
-        if matches!(outcome, Err(TeamStoreError::Missing { .. })) {
+        if matches!(outcome, Err(StoreError::Missing { .. })) {
             self.check_reachable().await?;
         }
         outcome
     }
 
-    async fn get_object(&self, name: &str) -> Result<Bytes, TeamStoreError> {
+    async fn get_object(&self, name: &str) -> Result<Bytes, StoreError> {
         let response = self.store.get(&self.path(name)).await.map_err(|error| self.classify(error))?;
         response.bytes().await.map_err(|error| self.classify(error))
     }
 
-    pub(super) async fn put(&self, name: &str, bytes: Bytes) -> Result<(), TeamStoreError> {
+    pub(super) async fn put(&self, name: &str, bytes: Bytes) -> Result<(), StoreError> {
         let file = name.to_owned();
         self.in_folder(move |root| shared_folder::create_parents(root, &root.join(file))).await?;
         self.put_object(name, bytes).await
     }
 
-    async fn put_object(&self, name: &str, bytes: Bytes) -> Result<(), TeamStoreError> {
+    async fn put_object(&self, name: &str, bytes: Bytes) -> Result<(), StoreError> {
         self.store.put(&self.path(name), bytes.into()).await.map_err(|error| self.classify(error))?;
         let file = name.to_owned();
         self.in_folder(move |root| {
@@ -357,7 +359,7 @@ has_old_format: Arc::default(),
     }
 
     /// Lists the objects at any depth under `folder`, each with its name within the store.
-    pub(super) async fn list(&self, folder: &str) -> Result<Vec<(String, ObjectMeta)>, TeamStoreError> {
+    pub(super) async fn list(&self, folder: &str) -> Result<Vec<(String, ObjectMeta)>, StoreError> {
         let listing = self.store.list(Some(&self.path(folder))).try_collect().await;
         self.check_reachable().await?;
         let mut objects = listing.map_err(|error| self.classify(error))?;
@@ -372,14 +374,14 @@ has_old_format: Arc::default(),
         &self,
         folder: &str,
         objects: &mut Vec<ObjectMeta>,
-    ) -> Result<(), TeamStoreError> {
+    ) -> Result<(), StoreError> {
         let prefix = self.path(folder);
         while let Some(last) = objects.iter().map(|object| &object.location).max().cloned() {
             let page = self.store.list_with_offset(Some(&prefix), &last).try_collect().await;
             let mut page: Vec<ObjectMeta> = page.map_err(|error| self.classify(error))?;
             let ignores_offset = page.iter().any(|object| object.location <= last);
             if ignores_offset && page.len().is_multiple_of(KEYS_PER_PAGE) {
-                return Err(TeamStoreError::Invalid(format!(
+                return Err(StoreError::Invalid(format!(
                     "{} cannot list more than {} objects in {folder}/, so its listing may be incomplete",
                     self.name,
                     page.len()
@@ -400,7 +402,7 @@ has_old_format: Arc::default(),
     }
 
     /// Lists the names of the folders directly under `folder`.
-    pub(super) async fn list_folders(&self, folder: &str) -> Result<Vec<String>, TeamStoreError> {
+    pub(super) async fn list_folders(&self, folder: &str) -> Result<Vec<String>, StoreError> {
         let listing = self.store.list_with_delimiter(Some(&self.path(folder))).await;
         self.check_reachable().await?;
         let folders = listing.map_err(|error| self.classify(error))?.common_prefixes;
@@ -408,11 +410,11 @@ has_old_format: Arc::default(),
     }
 
     /// Deletes the objects. An object that is already gone is not an error.
-    pub(super) async fn delete(&self, objects: Vec<Path>) -> Result<(), TeamStoreError> {
+    pub(super) async fn delete(&self, objects: Vec<Path>) -> Result<(), StoreError> {
         let mut outcomes = self.store.delete_stream(futures::stream::iter(objects).map(Ok).boxed());
         while let Some(outcome) = outcomes.next().await {
             match outcome.map_err(|error| self.classify(error)) {
-                Ok(_) | Err(TeamStoreError::Missing { .. }) => {}
+                Ok(_) | Err(StoreError::Missing { .. }) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -421,9 +423,9 @@ has_old_format: Arc::default(),
 }
 
 fn marker_contents() -> Bytes {
- format!("{{\"format\": {STORE_FORMAT}}}\n").into()
+    format!("{{\"format\": {STORE_FORMAT}}}\n").into()
 }
 
-fn invalid(address: &str, reason: impl Display) -> TeamStoreError {
-    TeamStoreError::Invalid(format!("{address}: {reason}"))
+fn invalid(address: &str, reason: impl Display) -> StoreError {
+    StoreError::Invalid(format!("{address}: {reason}"))
 }

@@ -12,7 +12,7 @@ use runs::RunId;
 
 use super::bucket::Bucket;
 use super::repair::{Repairer, find_broken};
-use super::{PrunePlan, StoreClient, TeamStoreError, garbage, spawn_blocking};
+use super::{PrunePlan, StoreClient, StoreError, garbage, spawn_blocking};
 use crate::catalogue::{Catalogue, EntryChange, Record, Segment, is_format_1};
 use crate::segments::{MergePolicy, merge_segments};
 use crate::{Freshness, INDEX_VERSION};
@@ -50,13 +50,19 @@ pub struct CompactionReport {
 }
 
 /// Repairs, prunes and compacts the store, and deletes the files whose grace period is over.
-pub async fn compact(client: &StoreClient, settings: CompactionSettings) -> Result<CompactionReport, TeamStoreError> {
+pub async fn compact(
+    client: &StoreClient,
+    settings: CompactionSettings,
+) -> Result<CompactionReport, StoreError> {
     let bucket = Bucket::new(client.clone());
     spawn_blocking(move || compact_bucket(&bucket, &settings)).await
 }
 
 #[tracing::instrument(name = "compact", level = "debug", skip_all)]
-fn compact_bucket(bucket: &Arc<Bucket>, settings: &CompactionSettings) -> Result<CompactionReport, TeamStoreError> {
+fn compact_bucket(
+    bucket: &Arc<Bucket>,
+    settings: &CompactionSettings,
+) -> Result<CompactionReport, StoreError> {
     let mut catalogue = bucket.read_catalogue()?;
     let mut damaged_objects = HashSet::new();
     let report = loop {
@@ -69,7 +75,8 @@ fn compact_bucket(bucket: &Arc<Bucket>, settings: &CompactionSettings) -> Result
             Ok(None) => {}
             // Another compaction has deleted a file that this one wanted to merge.
             Err(error) if error.is_lost_object() && was_compacted => {}
-            Err(error) if error.lost_object().is_some_and(|object| damaged_objects.insert(object.to_owned())) => {}
+            Err(error)
+                if error.lost_object().is_some_and(|object| damaged_objects.insert(object.to_owned())) => {}
             Err(error) => return Err(error),
         }
     };
@@ -98,17 +105,20 @@ fn try_replace_records(
     catalogue: &Arc<Catalogue>,
     settings: &CompactionSettings,
     damaged_objects: &HashSet<String>,
-) -> Result<Option<CompactionReport>, TeamStoreError> {
+) -> Result<Option<CompactionReport>, StoreError> {
     let mut segments = catalogue.segments.clone();
     if segments.iter().any(|segment| segment.index_version > INDEX_VERSION) {
-        return Err(TeamStoreError::Invalid(format!(
+        return Err(StoreError::Invalid(format!(
             "a newer release has pushed to {}; upgrade harmonyrun to compact or prune it",
             bucket.client.name
         )));
     }
     let pruned_keys = settings.prune.apply(catalogue, &mut segments)?;
-    let mut report =
-        CompactionReport { segments_before: count_with_rows(&catalogue.segments), pruned_keys, ..Default::default() };
+    let mut report = CompactionReport {
+        segments_before: count_with_rows(&catalogue.segments),
+        pruned_keys,
+        ..Default::default()
+    };
     let was_repaired = repair(bucket, &mut segments, settings, damaged_objects, &mut report)?;
     let has_merged = merge_segments(bucket, &mut segments, MergePolicy::Full)?;
     let records = &catalogue.records;
@@ -127,9 +137,10 @@ fn try_replace_records(
     if is_replaced(catalogue, &current) || settings.prune.keys_in(&current)? != report.pruned_keys {
         return Ok(None);
     }
-    let mut record = Record { replaces: records.listed.keys().cloned().collect(), segments, notes, folder: None };
+    let mut record =
+        Record { replaces: records.listed.keys().cloned().collect(), segments, notes, folder: None };
     let name = bucket.commit(&mut record)?;
-    check_is_listed(bucket, &current.refresh()?, &name)?;
+    check_is_listed(bucket, &*current.refresh()?, &name)?;
     Ok(Some(report))
 }
 
@@ -140,13 +151,14 @@ fn repair(
     settings: &CompactionSettings,
     damaged_objects: &HashSet<String>,
     report: &mut CompactionReport,
-) -> Result<bool, TeamStoreError> {
+) -> Result<bool, StoreError> {
     let freshness = if settings.verifies_files { Freshness::Verified } else { Freshness::FullScan };
     let broken = find_broken(bucket, segments, freshness)?;
     let repairer = Repairer { bucket, secrets: &settings.secrets, may_write: true };
     let mut is_changed = false;
     for segment in std::mem::take(segments) {
-        let is_broken = broken.contains(&segment.id) || segment.objects().any(|name| damaged_objects.contains(&name));
+        let is_broken =
+            broken.contains(&segment.id) || segment.objects().any(|name| damaged_objects.contains(&name));
         if !is_broken && segment.index_version == INDEX_VERSION {
             segments.push(segment);
             continue;
@@ -176,12 +188,12 @@ fn repair(
 }
 
 /// Fails if the store does not list a record that was just written. Deleting by such a listing would lose data.
-fn check_is_listed(bucket: &Bucket, catalogue: &Catalogue, name: &String) -> Result<(), TeamStoreError> {
+fn check_is_listed(bucket: &Bucket, catalogue: &Catalogue, name: &String) -> Result<(), StoreError> {
     let is_replaced = catalogue.records.live.values().any(|later| later.replaces.contains(name));
     if catalogue.records.listed.contains_key(name) || is_replaced {
         return Ok(());
     }
-    Err(TeamStoreError::BadResponse(format!(
+    Err(StoreError::BadResponse(format!(
         "{} does not list all of its objects, so nothing is deleted",
         bucket.client.name
     )))

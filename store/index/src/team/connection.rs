@@ -7,7 +7,7 @@ use std::sync::Arc;
 use object_store::aws::AmazonS3;
 use serde::{Deserialize, Serialize};
 
-use super::{StoreClient, TeamStoreError};
+use super::{StoreClient, StoreError};
 
 /// Holds what a client of a bucket was built from.
 pub(super) struct BucketSource {
@@ -34,34 +34,47 @@ pub struct StoreConnection {
 enum ConnectedPlace {
     /// This is no `PathBuf`, because serde refuses a path that is not Unicode.
     Folder(OsString),
-    Bucket { bucket: String, prefix: String, variables: BTreeMap<String, String> },
+    Bucket {
+        bucket: String,
+        prefix: String,
+        variables: BTreeMap<String, String>,
+    },
 }
 
 impl StoreClient {
     /// Returns the connection with the keys that this client uses now, so that the receiver need not obtain any.
-    pub async fn connection(&self) -> Result<StoreConnection, TeamStoreError> {
+    pub async fn connection(&self) -> Result<StoreConnection, StoreError> {
         let Some(source) = &self.bucket else {
             let folder = self.folder.clone().unwrap_or_default();
-            return Ok(StoreConnection { name: self.name.clone(), place: ConnectedPlace::Folder(folder.into()) });
+            return Ok(StoreConnection {
+                name: self.name.clone(),
+                place: ConnectedPlace::Folder(folder.into()),
+            });
         };
-        let keys = source.client.credentials().get_credential().await.map_err(|error| self.classify(error))?;
+        let keys =
+            source.client.credentials().get_credential().await.map_err(|error| self.classify(error))?;
         let mut variables = source.variables.clone();
         variables.insert("AWS_ACCESS_KEY_ID".into(), keys.key_id.clone());
         variables.insert("AWS_SECRET_ACCESS_KEY".into(), keys.secret_key.clone());
         variables.remove("AWS_SESSION_TOKEN");
         variables.extend(keys.token.clone().map(|token| ("AWS_SESSION_TOKEN".into(), token)));
-        let place = ConnectedPlace::Bucket { bucket: source.bucket.clone(), prefix: self.prefix.to_string(), variables };
+        let place = ConnectedPlace::Bucket {
+            bucket: source.bucket.clone(),
+            prefix: self.prefix.to_string(),
+            variables,
+        };
         Ok(StoreConnection { name: self.name.clone(), place })
     }
 }
 
 impl StoreConnection {
     /// Returns a client for reading. This sends no request.
-    pub fn connect(self) -> Result<StoreClient, TeamStoreError> {
+    pub fn connect(self) -> Result<StoreClient, StoreError> {
         match self.place {
             ConnectedPlace::Folder(folder) => StoreClient::for_folder(&self.name, folder.into()),
             ConnectedPlace::Bucket { bucket, prefix, variables } => {
-                let client = StoreClient::for_bucket(&self.name, &bucket, &|name| variables.get(name).cloned())?;
+                let client =
+                    StoreClient::for_bucket(&self.name, &bucket, &|name| variables.get(name).cloned())?;
                 client.with_prefix(&self.name, &prefix)
             }
         }

@@ -30,9 +30,9 @@ pub(super) struct EntryCache {
 /// The local copy of one version of an entry. Its files are deleted when it is dropped.
 pub(super) struct CachedEntry {
     /// This is the best version.
- pub entry: CatalogueEntry,
- /// The zip of each version, with the best last. A worse version has attempts that the best one lacks.
- pub zip_objects: Vec<String>,
+    pub entry: CatalogueEntry,
+    /// The zip of each version, with the best last. A worse version has attempts that the best one lacks.
+    pub zip_objects: Vec<String>,
     /// The names in the entry's zip are relative to this folder.
     pub files_dir: PathBuf,
     /// This is `files_dir`, or the run's file in it if the run is one file.
@@ -72,8 +72,6 @@ impl EntryCache {
             folder: Arc::new(builder.prefix("harmonyrun-store-").tempdir()?),
         })
     }
-
-    
 
     /// Returns the copy of these versions of an entry, which is empty until they are unpacked. The best is last.
     pub fn copy_of(&self, mut versions: Vec<CatalogueEntry>) -> io::Result<Arc<CachedEntry>> {
@@ -144,8 +142,8 @@ impl CachedEntry {
         let files_dir = target.parent().filter(|_| is_one_file).unwrap_or(&target).to_owned();
         Ok(Self {
             entry,
-zip_objects,
- files_dir,
+            zip_objects,
+            files_dir,
             target,
             state: Mutex::default(),
             bytes: AtomicU64::new(0),

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
 
-use super::TeamStoreError;
+use super::StoreError;
 use super::bucket::Bucket;
 use super::orphans::Orphans;
-use crate::catalogue::{Catalogue, ENTRIES_FOLDER, MERGED_PREFIX, PruneState, Record, Segment, TABLES_FOLDER};
+use crate::catalogue::{
+    Catalogue, ENTRIES_FOLDER, MERGED_PREFIX, PruneState, Record, Segment, TABLES_FOLDER,
+};
 use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectInfo, Objects};
 use crate::pipeline::{for_each_in_order, try_map};
 
@@ -29,7 +31,11 @@ struct NamedObjects {
 
 /// Deletes pruned files, abandoned orphans, and whatever was replaced more than `grace` ago.
 #[tracing::instrument(name = "delete garbage", level = "debug", skip_all)]
-pub(super) fn collect(bucket: &Bucket, catalogue: &Catalogue, grace: Duration) -> Result<GarbageReport, TeamStoreError> {
+pub(super) fn collect(
+    bucket: &Bucket,
+    catalogue: &Catalogue,
+    grace: Duration,
+) -> Result<GarbageReport, StoreError> {
     let records = &catalogue.records;
     let replaced = read_replaced_records(bucket, catalogue)?;
 
@@ -42,7 +48,8 @@ pub(super) fn collect(bucket: &Bucket, catalogue: &Catalogue, grace: Duration) -
             expired.extend(record.replaces.iter().filter(|name| replaced.contains_key(*name)));
         }
     }
-    let (obsolete, in_grace): (Vec<_>, Vec<_>) = replaced.iter().partition(|(name, _)| expired.contains(name));
+    let (obsolete, in_grace): (Vec<_>, Vec<_>) =
+        replaced.iter().partition(|(name, _)| expired.contains(name));
     let mut needed = NamedObjects::default();
     needed.add(bucket, records.live.values(), true)?;
     let mut in_grace_period = NamedObjects::default();
@@ -55,12 +62,14 @@ pub(super) fn collect(bucket: &Bucket, catalogue: &Catalogue, grace: Duration) -
 
     let mut orphans = Orphans::read(bucket)?;
     let mut is_garbage = |object: &ObjectInfo| {
-        !needed.names.contains(&object.name) && (old.names.contains(&object.name) || orphans.is_abandoned(object))
+        !needed.names.contains(&object.name)
+            && (old.names.contains(&object.name) || orphans.is_abandoned(object))
     };
     let mut garbage = bucket.list(TABLES_FOLDER)?;
     garbage.retain(&mut is_garbage);
     let folders = folders_that_may_have_garbage(bucket, catalogue, &old)?;
-    let listings = try_map(&folders, MAX_CONCURRENT_REQUESTS, |(key, _)| bucket.list(&format!("runs/{key}")))?;
+    let listings =
+        try_map(&folders, MAX_CONCURRENT_REQUESTS, |(key, _)| bucket.list(&format!("runs/{key}")))?;
     for ((_, pruned), mut objects) in folders.iter().zip(listings) {
         objects.retain(|object| match (pruned, object.name.contains("/media/")) {
             (Some(PruneState::All), _) | (Some(PruneState::Media), true) => true,
@@ -81,12 +90,15 @@ pub(super) fn collect(bucket: &Bucket, catalogue: &Catalogue, grace: Duration) -
 }
 
 /// Reads the records that are still listed but have been replaced. One that is deleted or damaged counts as empty.
-fn read_replaced_records(bucket: &Bucket, catalogue: &Catalogue) -> Result<HashMap<String, Arc<Record>>, TeamStoreError> {
+fn read_replaced_records(
+    bucket: &Bucket,
+    catalogue: &Catalogue,
+) -> Result<HashMap<String, Arc<Record>>, StoreError> {
     let records = &catalogue.records;
     let names: Vec<_> = records.listed.keys().filter(|name| !records.live.contains_key(*name)).collect();
     let read = |name: &&String| match Record::read(bucket, name) {
         Err(error) if error.is_lost_object() => Ok(((*name).clone(), Arc::default())),
-        record => Ok::<_, TeamStoreError>(((*name).clone(), Arc::new(record?))),
+        record => Ok::<_, StoreError>(((*name).clone(), Arc::new(record?))),
     };
     Ok(try_map(&names, MAX_CONCURRENT_REQUESTS, read)?.into_iter().collect())
 }
@@ -98,7 +110,7 @@ impl NamedObjects {
         bucket: &Bucket,
         records: impl Iterator<Item = &'a Arc<Record>>,
         are_live: bool,
-    ) -> Result<(), TeamStoreError> {
+    ) -> Result<(), StoreError> {
         let mut segments: Vec<_> = records.flat_map(|record| &record.segments).collect();
         // Several records may name one list, which is read only once.
         segments.retain(|segment| {
@@ -112,7 +124,8 @@ impl NamedObjects {
                 Err(error) if error.is_lost_object() && !are_live => return Ok(()),
                 entries => entries?,
             };
-            for entry in entries.iter().filter(|entry| entry.was_pushed_with_logs() && !entry.is_tombstone()) {
+            for entry in entries.iter().filter(|entry| entry.was_pushed_with_logs() && !entry.is_tombstone())
+            {
                 self.names.insert(entry.logs_object());
                 if entry.media_bytes > 0 && !are_live {
                     self.keys_with_media.insert(entry.key.clone());
@@ -130,7 +143,7 @@ fn folders_that_may_have_garbage(
     bucket: &Bucket,
     catalogue: &Catalogue,
     obsolete: &NamedObjects,
-) -> Result<Vec<(String, Option<PruneState>)>, TeamStoreError> {
+) -> Result<Vec<(String, Option<PruneState>)>, StoreError> {
     let has_obsolete_logs: HashSet<_> =
         obsolete.names.iter().filter_map(|name| name.strip_prefix("runs/")?.split('/').next()).collect();
     let keys = bucket.block_on(bucket.client.list_folders("runs"))?;
@@ -142,11 +155,13 @@ fn folders_that_may_have_garbage(
                 *state = Some(entry.pruned).max(*state);
             }
         }
-        Ok::<_, TeamStoreError>(())
+        Ok::<_, StoreError>(())
     })?;
     states.retain(|key, state| match state {
         None | Some(PruneState::All) => true,
-        Some(PruneState::Media) => has_obsolete_logs.contains(key.as_str()) || obsolete.keys_with_media.contains(key),
+        Some(PruneState::Media) => {
+            has_obsolete_logs.contains(key.as_str()) || obsolete.keys_with_media.contains(key)
+        }
         Some(PruneState::None) => has_obsolete_logs.contains(key.as_str()),
     });
     Ok(states.into_iter().collect())

@@ -30,7 +30,7 @@ pub use connection::StoreConnection;
 pub use push::{PushReport, PushSettings, push};
 pub use reader::TeamReader;
 pub use retention::{PrunePlan, plan_retention};
-use runs::TeamStoreError;
+use runs::StoreError;
 
 /// Starts `work` at once on a thread that may block, and returns a future of its result.
 fn spawn_blocking<T, F>(work: F) -> impl Future<Output = T> + use<T, F>

@@ -10,7 +10,7 @@ use chrono::{TimeDelta, Utc};
 use events::Timestamp;
 
 use super::bucket::Bucket;
-use crate::TeamStoreError;
+use crate::StoreError;
 use crate::objects::{ObjectInfo, Objects};
 
 pub(super) const ORPHAN_RETENTION: TimeDelta = TimeDelta::days(2);
@@ -25,9 +25,9 @@ pub(super) struct Orphans {
 
 impl Orphans {
     /// Reads the list of orphans. If the list is lost or damaged, the waiting period just starts again.
-    pub fn read(bucket: &Bucket) -> Result<Self, TeamStoreError> {
+    pub fn read(bucket: &Bucket) -> Result<Self, StoreError> {
         let earlier = match bucket.get(ORPHANS_FILE) {
-            Err(TeamStoreError::Missing { .. }) => BTreeMap::new(),
+            Err(StoreError::Missing { .. }) => BTreeMap::new(),
             list => serde_json::from_slice(&list?).unwrap_or_default(),
         };
         Ok(Self { earlier, kept: BTreeMap::new() })
@@ -44,7 +44,7 @@ impl Orphans {
         is_abandoned
     }
 
-    pub fn save(self, bucket: &Bucket) -> Result<(), TeamStoreError> {
+    pub fn save(self, bucket: &Bucket) -> Result<(), StoreError> {
         if self.kept == self.earlier {
             return Ok(());
         }

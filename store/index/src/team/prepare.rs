@@ -85,13 +85,18 @@ impl Preparer<'_> {
     pub fn prepare(&self, discovered: &runs::Entry, just_pushed: Option<&StoredVersions>) -> PreparedEntry {
         let PushSettings { detail, secrets, replaces_all } = self.settings;
         let dir = self.root.join(&discovered.path);
-        let run_dirs = || discovered.case_names().iter().map(|name| case_dir(&dir, name)).chain([dir.clone()]);
+        let run_dirs =
+            || discovered.case_names().iter().map(|name| case_dir(&dir, name)).chain([dir.clone()]);
         let screenshots = run_dirs().filter_map(|dir| dir.join(SCREENSHOTS_FOLDER).read_dir().ok());
         let screenshot_count = screenshots.map(Iterator::count).sum();
-        let fingerprint = digest(&[&discovered.path, &format!("{} {screenshot_count}", discovered.logs_stamp)]);
+        let fingerprint =
+            digest(&[&discovered.path, &format!("{} {screenshot_count}", discovered.logs_stamp)]);
         let unchanged = self.stored.find_by_fingerprint(&fingerprint).filter(|stored| {
             let is_whole = stored.best.unreadable_count == 0 || stored.best.is_tombstone();
-            !replaces_all && is_whole && !stored.needs_new_rows && !stored.lacks_files(*detail, screenshot_count)
+            !replaces_all
+                && is_whole
+                && !stored.needs_new_rows
+                && !stored.lacks_files(*detail, screenshot_count)
         });
         if unchanged.is_some() && !run_dirs().any(|dir| notes_path(&dir).exists()) {
             return PreparedEntry::unread(PushAction::AddNotes(Vec::new()));
@@ -145,7 +150,9 @@ impl Preparer<'_> {
             }
         }
         if let Some(name) = bundle.unreadable_runs.first() {
-            return Err(io::Error::other(format!("{name} cannot be read, so its passwords cannot be masked")));
+            return Err(io::Error::other(format!(
+                "{name} cannot be read, so its passwords cannot be masked"
+            )));
         }
         let logs = entry.was_pushed_with_logs().then(|| log_zip::pack(&bundle)).transpose()?;
         entry.logs_id = logs.as_ref().map(|_| new_id());
@@ -170,7 +177,9 @@ impl Preparer<'_> {
         }
         let stored = self.catalogue.notes_on(&derived.entry.key);
         let mut notes = derived.notes(&derived.entry.key, stored);
-        notes.retain(|note| !stored.iter().any(|other| other.id == note.id && (other == note || !self.settings.replaces_all)));
+        notes.retain(|note| {
+            !stored.iter().any(|other| other.id == note.id && (other == note || !self.settings.replaces_all))
+        });
         notes
     }
 }

@@ -9,9 +9,9 @@ use runs::{Entry, Location};
 
 use super::bucket::Bucket;
 use super::orphans::ORPHAN_RETENTION;
-use super::prepare::{MediaFile, PushAction, Preparer, Upload};
+use super::prepare::{MediaFile, Preparer, PushAction, Upload};
 use super::replacement::VersionLookup;
-use super::{StoreClient, TeamStoreError, spawn_blocking};
+use super::{StoreClient, StoreError, spawn_blocking};
 use crate::catalogue::{Catalogue, CatalogueEntry, DetailLevel, Note, Record, Segment, time_in_name};
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::{for_each_in_order, try_map};
@@ -67,7 +67,7 @@ pub async fn push(
     client: &StoreClient,
     settings: PushSettings,
     progress: Progress,
-) -> Result<PushReport, TeamStoreError> {
+) -> Result<PushReport, StoreError> {
     let location = location.clone();
     let bucket = Bucket::new(client.clone());
     spawn_blocking(move || push_to_bucket(&location, &bucket, &settings, &progress)).await
@@ -79,34 +79,44 @@ fn push_to_bucket(
     bucket: &Arc<Bucket>,
     settings: &PushSettings,
     progress: &Progress,
-) -> Result<PushReport, TeamStoreError> {
+) -> Result<PushReport, StoreError> {
     let local = location.entries();
-    let (catalogue, stored) = bucket.read_catalogue()?.with_retries(|catalogue| stored_versions(catalogue, &local.entries))?;
+    let (catalogue, stored) =
+        bucket.read_catalogue()?.with_retries(|catalogue| stored_versions(catalogue, &local.entries))?;
     let preparer = Preparer { root: &location.root, settings, catalogue: &catalogue, stored };
-    let report = PushReport { records: catalogue.records.live.len(), problems: local.problems, ..PushReport::default() };
+    let report = PushReport {
+        records: catalogue.records.live.len(),
+        problems: local.problems,
+        ..PushReport::default()
+    };
     let mut uploader = Uploader { bucket, pushed: VersionLookup::default(), batch: Batch::default(), report };
 
     let total_runs = local.entries.iter().map(Entry::run_count).sum();
     let mut runs_done = 0;
     let is_small = |entry: &Entry| entry.bytes <= LARGE_ENTRY_BYTES;
     for group in local.entries.chunk_by(|left, right| is_small(left) && is_small(right)) {
-        for_each_in_order(group, PREPARING_THREADS, |entry| (entry, preparer.prepare(entry, None)), |(entry, mut prepared)| {
-            // A folder can hold two copies of one run. The second must be compared with the first.
-            if let Some(first_copy) = prepared.conflict_in(&uploader.pushed) {
-                prepared = preparer.prepare(entry, Some(first_copy));
-            }
-            uploader.add(entry, prepared.action)?;
-            runs_done += entry.run_count();
-            progress(runs_done, total_runs);
-            Ok::<_, TeamStoreError>(())
-        })?;
+        for_each_in_order(
+            group,
+            PREPARING_THREADS,
+            |entry| (entry, preparer.prepare(entry, None)),
+            |(entry, mut prepared)| {
+                // A folder can hold two copies of one run. The second must be compared with the first.
+                if let Some(first_copy) = prepared.conflict_in(&uploader.pushed) {
+                    prepared = preparer.prepare(entry, Some(first_copy));
+                }
+                uploader.add(entry, prepared.action)?;
+                runs_done += entry.run_count();
+                progress(runs_done, total_runs);
+                Ok::<_, StoreError>(())
+            },
+        )?;
     }
     uploader.commit()?;
     Ok(uploader.report)
 }
 
 /// Reads the lists of those segments that may have a version of one of the `local` entries.
-fn stored_versions(catalogue: &Catalogue, local: &[Entry]) -> Result<VersionLookup, TeamStoreError> {
+fn stored_versions(catalogue: &Catalogue, local: &[Entry]) -> Result<VersionLookup, StoreError> {
     // A renamed entry is found by its start time, which is not known until it is opened.
     let time_of = |entry: &Entry| time_in_name(&entry.path).filter(|_| entry.has_recorded_name());
     let times: Option<Vec<_>> = local.iter().map(time_of).collect();
@@ -115,7 +125,9 @@ fn stored_versions(catalogue: &Catalogue, local: &[Entry]) -> Result<VersionLook
         segment.summary.has_untimed_path || times.as_ref().is_none_or(has_time)
     };
     let mut lookup = VersionLookup::default();
-    catalogue.visit_entries(is_needed, |segment, entry| lookup.insert(entry, segment.index_version < INDEX_VERSION))?;
+    catalogue.visit_entries(is_needed, |segment, entry| {
+        lookup.insert(entry, segment.index_version < INDEX_VERSION)
+    })?;
     Ok(lookup)
 }
 
@@ -139,14 +151,16 @@ struct Uploader<'a> {
 }
 
 impl Uploader<'_> {
-    fn add(&mut self, local: &Entry, action: PushAction) -> Result<(), TeamStoreError> {
+    fn add(&mut self, local: &Entry, action: PushAction) -> Result<(), StoreError> {
         match action {
             PushAction::SkipRunning => self.report.running += local.run_count(),
             PushAction::AddNotes(notes) => {
                 self.report.already_stored += local.run_count();
                 self.batch.notes.extend(notes);
             }
-            PushAction::Reject(error) => self.report.rejected.push((local.path.to_string(), error.to_string())),
+            PushAction::Reject(error) => {
+                self.report.rejected.push((local.path.to_string(), error.to_string()))
+            }
             PushAction::Upload(upload) => {
                 self.upload(*upload)?;
                 // Each entry counts for 1024 bytes more, because even an empty log adds rows to the batch.
@@ -160,7 +174,7 @@ impl Uploader<'_> {
     }
 
     /// Uploads an entry's files, and adds its rows and notes to the batch.
-    fn upload(&mut self, upload: Upload) -> Result<(), TeamStoreError> {
+    fn upload(&mut self, upload: Upload) -> Result<(), StoreError> {
         let Upload { mut entry, rows, logs, media, notes, has_stored_media } = upload;
         // Readers compare the versions of an entry only between records, so one record must not have two.
         if self.batch.keys.contains(&entry.key) {
@@ -189,7 +203,7 @@ impl Uploader<'_> {
         entry: &CatalogueEntry,
         mut media: Vec<MediaFile>,
         has_stored_media: bool,
-    ) -> Result<(), TeamStoreError> {
+    ) -> Result<(), StoreError> {
         if media.is_empty() {
             return Ok(());
         }
@@ -203,22 +217,25 @@ impl Uploader<'_> {
         self.report.bytes += media.iter().map(|file| file.size).sum::<u64>();
 
         let upload = |file: &MediaFile| {
-            let bytes = std::fs::read(&file.path)
-                .map_err(|error| TeamStoreError::Local(format!("cannot read {}: {error}", file.path.display())))?;
+            let bytes = std::fs::read(&file.path).map_err(|error| {
+                StoreError::Local(format!("cannot read {}: {error}", file.path.display()))
+            })?;
             self.bucket.put(&file.object, bytes.into())
         };
-        let (large, small): (Vec<_>, Vec<_>) = media.into_iter().partition(|file| file.size > LARGE_FILE_BYTES);
+        let (large, small): (Vec<_>, Vec<_>) =
+            media.into_iter().partition(|file| file.size > LARGE_FILE_BYTES);
         try_map(&small, MAX_CONCURRENT_REQUESTS, upload)?;
         try_map(&large, 1, upload).map(drop)
     }
 
     /// Uploads the batch's rows, and then the record that makes the batch visible.
-    fn commit(&mut self) -> Result<(), TeamStoreError> {
+    fn commit(&mut self) -> Result<(), StoreError> {
         let Batch { rows, keys, notes, runs, .. } = std::mem::take(&mut self.batch);
         if keys.is_empty() && notes.is_empty() {
             return Ok(());
         }
-        let mut record = Record { segments: rows.finish().map_err(cannot_encode)?, notes, ..Record::default() };
+        let mut record =
+            Record { segments: rows.finish().map_err(cannot_encode)?, notes, ..Record::default() };
         self.bucket.commit(&mut record)?;
         self.report.runs += runs;
         self.report.notes += record.notes.len();

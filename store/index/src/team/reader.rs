@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 use super::bucket::Bucket;
 use super::entry_cache::{CachedEntry, EntryCache, EntryContents, lock, write_notes};
 use super::reader_rows::Repairs;
-use super::{StoreClient, TeamStoreError};
+use super::{StoreClient, StoreError};
 use crate::catalogue::{Catalogue, CatalogueEntry, Note, Record};
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::try_map;
@@ -28,9 +28,9 @@ pub(super) const CATALOGUE_MAX_AGE: Duration = Duration::from_secs(5);
 /// The [`RunStore`] of a team store. What it has downloaded is deleted when it is dropped.
 pub struct TeamReader {
     pub(super) bucket: Arc<Bucket>,
- cache: EntryCache,
- pub(super) repairs: Mutex<Repairs>,
-/// The latest catalogue, and the time when reading it began.
+    cache: EntryCache,
+    pub(super) repairs: Mutex<Repairs>,
+    /// The latest catalogue, and the time when reading it began.
     catalogue: Mutex<Option<(Instant, Arc<Catalogue>)>>,
     /// This lock is held while the catalogue is read, so that concurrent callers share one read.
     refresh_lock: Mutex<()>,
@@ -42,10 +42,9 @@ impl fmt::Debug for TeamReader {
     }
 }
 
-
 impl TeamReader {
     /// Returns a catalogue whose reading began at most `max_age` before this call.
-    pub(super) fn catalogue(&self, max_age: Duration) -> Result<Arc<Catalogue>, TeamStoreError> {
+    pub(super) fn catalogue(&self, max_age: Duration) -> Result<Arc<Catalogue>, StoreError> {
         let requested_at = Instant::now();
         let fresh_enough = || match &*lock(&self.catalogue) {
             Some((read_at, catalogue)) if *read_at + max_age > requested_at => Some(catalogue.clone()),
@@ -68,21 +67,21 @@ impl TeamReader {
     fn read_catalogue<T>(
         &self,
         max_age: Duration,
-        read: impl Fn(&Catalogue) -> Result<T, TeamStoreError>,
-    ) -> Result<T, TeamStoreError> {
+        read: impl Fn(&Catalogue) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
         Ok(self.catalogue(max_age)?.with_retries(read)?.1)
     }
 
-    fn entry_containing(&self, path: &str) -> Result<Option<CatalogueEntry>, TeamStoreError> {
+    fn entry_containing(&self, path: &str) -> Result<Option<CatalogueEntry>, StoreError> {
         Ok(self.read_catalogue(CATALOGUE_MAX_AGE, |catalogue| catalogue.versions_containing(path))?.pop())
     }
 
-    fn entries_at_or_under(&self, folder: &str) -> Result<Vec<CatalogueEntry>, TeamStoreError> {
+    fn entries_at_or_under(&self, folder: &str) -> Result<Vec<CatalogueEntry>, StoreError> {
         self.read_catalogue(CATALOGUE_MAX_AGE, |catalogue| catalogue.entries_under(folder))
     }
 
     /// Returns the notes on each run of `entry`, oldest first, by the run's id.
-    fn notes_on(&self, entry: &CatalogueEntry) -> Result<NotesByRun, TeamStoreError> {
+    fn notes_on(&self, entry: &CatalogueEntry) -> Result<NotesByRun, StoreError> {
         let mut notes = NotesByRun::new();
         for note in self.catalogue(CATALOGUE_MAX_AGE)?.notes_on(&entry.key) {
             notes.entry(note.run_id.clone()).or_default().extend(note.event());
@@ -95,12 +94,12 @@ type NotesByRun = HashMap<RunId, Vec<Event>>;
 
 impl TeamReader {
     /// Creates the reader's temporary folder. The caller must be in tokio's multi-threaded runtime.
-    pub fn new(client: StoreClient) -> Result<Self, TeamStoreError> {
+    pub fn new(client: StoreClient) -> Result<Self, StoreError> {
         Ok(Self {
             bucket: Bucket::new(client),
- cache: EntryCache::new().map_err(cannot_write)?,
- repairs: Mutex::default(),
-catalogue: Mutex::default(),
+            cache: EntryCache::new().map_err(cannot_write)?,
+            repairs: Mutex::default(),
+            catalogue: Mutex::default(),
             refresh_lock: Mutex::default(),
         })
     }
@@ -108,7 +107,9 @@ catalogue: Mutex::default(),
     /// Returns the versions of the entry that contains `path`, with the best last. There is at least one.
     fn find_versions(&self, path: &str) -> Result<Vec<CatalogueEntry>, OpenError> {
         // A link may point to a run that was pushed after the catalogue was cached.
-        for max_age in [CATALOGUE_MAX_AGE, Duration::ZERO].into_iter().filter(|_| RunFiles::is_plain_name(path)) {
+        for max_age in
+            [CATALOGUE_MAX_AGE, Duration::ZERO].into_iter().filter(|_| RunFiles::is_plain_name(path))
+        {
             let versions = self.read_catalogue(max_age, |catalogue| catalogue.versions_containing(path))?;
             if !versions.is_empty() {
                 return Ok(versions);
@@ -125,9 +126,9 @@ catalogue: Mutex::default(),
     fn fetch_entry(
         &self,
         mut versions: Vec<CatalogueEntry>,
- ) -> Result<(Arc<CachedEntry>, Arc<EntryContents>), TeamStoreError> {
+    ) -> Result<(Arc<CachedEntry>, Arc<EntryContents>), StoreError> {
         if let Some(best) = versions.last().filter(|best| !best.was_pushed_with_logs()) {
-            return Err(TeamStoreError::RowsOnly(best.path.to_string()));
+            return Err(StoreError::RowsOnly(best.path.to_string()));
         }
         versions.retain(CatalogueEntry::was_pushed_with_logs);
         let copy = self.cache.copy_of(versions).map_err(cannot_write)?;
@@ -146,11 +147,11 @@ catalogue: Mutex::default(),
         Ok((copy, contents))
     }
 
-    fn download_logs(&self, copy: &CachedEntry) -> Result<EntryContents, TeamStoreError> {
+    fn download_logs(&self, copy: &CachedEntry) -> Result<EntryContents, StoreError> {
         let packed = try_map(&copy.zip_objects, MAX_CONCURRENT_REQUESTS, |object| self.bucket.get(object))?;
         copy.unpack(&packed).map_err(|error| match error.raw_os_error() {
             Some(_) => cannot_write(error),
-            None => TeamStoreError::Damaged {
+            None => StoreError::Damaged {
                 store: self.bucket.address(),
                 object: format!("the zip of logs of {}", copy.entry.path),
                 cause: error.to_string(),
@@ -160,7 +161,7 @@ catalogue: Mutex::default(),
 
     /// Writes the notes on each run of the copy. A replay also gets the notes on its recording, which may
     /// withdraw its pass, so that the recording itself need not be downloaded.
-    fn update_notes(&self, copy: &CachedEntry, contents: &EntryContents) -> Result<(), TeamStoreError> {
+    fn update_notes(&self, copy: &CachedEntry, contents: &EntryContents) -> Result<(), StoreError> {
         for (run, notes) in self.notes_on(&copy.entry)? {
             if let Some(dir) = copy.local_path(&run).filter(|dir| dir.exists()) {
                 write_notes(&notes_path(&dir), &notes).map_err(cannot_write)?;
@@ -187,7 +188,11 @@ catalogue: Mutex::default(),
     }
 
     /// Downloads each object into its file, and passes its size to `on_written`. No reader sees half a file.
-    fn download_all(&self, downloads: Vec<(String, PathBuf)>, on_written: impl Fn(u64) + Sync) -> Result<(), TeamStoreError> {
+    fn download_all(
+        &self,
+        downloads: Vec<(String, PathBuf)>,
+        on_written: impl Fn(u64) + Sync,
+    ) -> Result<(), StoreError> {
         let download = |(object, file): &(String, PathBuf)| {
             let bytes = self.bucket.get(object)?;
             self.cache.write_atomically(file, &bytes).map_err(cannot_write)?;
@@ -260,7 +265,7 @@ impl RunStore for TeamReader {
         self.cache.id_of(fetched)
     }
 
-    fn entries(&self, path: &str) -> Result<EntryListing, TeamStoreError> {
+    fn entries(&self, path: &str) -> Result<EntryListing, StoreError> {
         let mut entries = self.entries_at_or_under(path)?;
         if entries.is_empty() {
             entries.extend(self.entry_containing(path)?);
@@ -269,7 +274,7 @@ impl RunStore for TeamReader {
         Ok(EntryListing { entries: entries.into_iter().map(describe_entry).collect(), problems: Vec::new() })
     }
 
-    fn suite_runs_in(&self, folder: &str) -> Result<Vec<ListedSuiteRun>, TeamStoreError> {
+    fn suite_runs_in(&self, folder: &str) -> Result<Vec<ListedSuiteRun>, StoreError> {
         let mut entries = self.entries_at_or_under(folder)?;
         entries.retain(|entry| entry.was_pushed_with_logs() && is_suite_run_in(entry, folder));
         let describe = |entry: CatalogueEntry| ListedSuiteRun {
@@ -295,7 +300,9 @@ impl RunStore for TeamReader {
         let previous = catalogue.notes_on(&entry.key).iter().rfind(|note| note.run_id == path);
         let run_uid = Some(opened.run.started.run_uid.clone()).filter(|uid| !uid.is_empty());
         let note = Note::new((&entry.key, &entry.path), path.into(), run_uid, &event, previous);
-        self.bucket.commit(&mut Record { notes: Vec::from_iter(note), ..Record::default() }).map_err(OpenError::from)?;
+        self.bucket
+            .commit(&mut Record { notes: Vec::from_iter(note), ..Record::default() })
+            .map_err(OpenError::from)?;
         // The note is saved, so a failed refresh must not make the user send it again.
         if let Err(error) = self.catalogue(Duration::ZERO) {
             tracing::warn!("the note was saved, but may not show yet: {error}");
@@ -321,6 +328,6 @@ fn describe_entry(entry: CatalogueEntry) -> ListedEntry {
     }
 }
 
-fn cannot_write(error: io::Error) -> TeamStoreError {
-    TeamStoreError::Local(format!("cannot write in {}: {error}", std::env::temp_dir().display()))
+fn cannot_write(error: io::Error) -> StoreError {
+    StoreError::Local(format!("cannot write in {}: {error}", std::env::temp_dir().display()))
 }

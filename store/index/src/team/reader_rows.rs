@@ -9,7 +9,7 @@ use runs::RunId;
 use super::entry_cache::lock;
 use super::reader::CATALOGUE_MAX_AGE;
 use super::repair::{RepairedSegment, Repairer, find_broken};
-use super::{StoreClient, TeamReader, TeamStoreError};
+use super::{StoreClient, StoreError, TeamReader};
 use crate::snapshot::SnapshotParts;
 use crate::{Exclusions, Freshness, INDEX_VERSION, IndexSnapshot};
 
@@ -25,12 +25,17 @@ impl TeamReader {
     /// Returns the rows at or under `scope` as they are now. This blocks on the network.
     ///
     /// If `freshness` finds a segment missing or damaged, its rows are derived from the logs and kept in memory.
-    pub fn snapshot(&self, scope: &RunId, freshness: Freshness, secrets: &Redactor) -> Result<IndexSnapshot, TeamStoreError> {
+    pub fn snapshot(
+        &self,
+        scope: &RunId,
+        freshness: Freshness,
+        secrets: &Redactor,
+    ) -> Result<IndexSnapshot, StoreError> {
         self.snapshot_within(Duration::ZERO, scope, freshness, secrets)
     }
 
     /// Returns the stamp of a snapshot that may be a few seconds old.
-    pub fn recent_stamp(&self, scope: &RunId) -> Result<u64, TeamStoreError> {
+    pub fn recent_stamp(&self, scope: &RunId) -> Result<u64, StoreError> {
         Ok(self.snapshot_within(CATALOGUE_MAX_AGE, scope, Freshness::Usual, &Redactor::default())?.stamp)
     }
 
@@ -40,10 +45,11 @@ impl TeamReader {
         scope: &RunId,
         freshness: Freshness,
         secrets: &Redactor,
-    ) -> Result<IndexSnapshot, TeamStoreError> {
+    ) -> Result<IndexSnapshot, StoreError> {
         let catalogue = self.catalogue(max_age)?;
         let mut repairs = lock(&self.repairs);
-        let keys: Vec<_> = catalogue.segments.iter().map(|segment| (segment.id.clone(), segment.excluded.clone())).collect();
+        let keys: Vec<_> =
+            catalogue.segments.iter().map(|segment| (segment.id.clone(), segment.excluded.clone())).collect();
         repairs.retain(|key, _| keys.contains(key));
         if freshness > Freshness::Usual {
             let broken = find_broken(&self.bucket, &catalogue.segments, freshness)?;
@@ -77,7 +83,9 @@ impl TeamReader {
         let mut snapshot = parts.into_snapshot(scope, |object| self.client().path(object).to_string())?;
         let warnings = warnings(&repairs, stale_runs);
         snapshot.problem_count += warnings.len();
-        snapshot.problems.extend(warnings.iter().map(|message| Problem::in_file(&self.client().name, message)));
+        snapshot
+            .problems
+            .extend(warnings.iter().map(|message| Problem::in_file(&self.client().name, message)));
         Ok(snapshot)
     }
 }

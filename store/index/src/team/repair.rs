@@ -11,13 +11,13 @@ use runs::{RunId, discover, files_of};
 
 use super::bucket::Bucket;
 use super::entry_cache::EntryCache;
-use super::{TeamStoreError, log_zip};
+use super::{StoreError, log_zip};
+use crate::Freshness;
 use crate::catalogue::{CatalogueEntry, EntryChange, Segment, TABLES_FOLDER, new_id};
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::{for_each_in_order, try_map};
 use crate::segments::{PartitionedWriter, cannot_encode, open_entry, without_rows};
 use crate::tables::Rows;
-use crate::Freshness;
 
 /// This many entries are downloaded and read at once.
 const MAX_CONCURRENT_ENTRIES: usize = 8;
@@ -29,7 +29,7 @@ pub(super) fn find_broken(
     bucket: &Bucket,
     segments: &[Segment],
     freshness: Freshness,
-) -> Result<HashSet<String>, TeamStoreError> {
+) -> Result<HashSet<String>, StoreError> {
     let listed = bucket.list(TABLES_FOLDER)?;
     let sizes: HashMap<_, _> = listed.iter().map(|object| (&object.name, object.size)).collect();
     let files = segments.iter().flat_map(|segment| segment.files.iter().map(move |file| (segment, file)));
@@ -67,18 +67,23 @@ pub(super) struct Repairer<'a> {
 
 impl Repairer<'_> {
     #[tracing::instrument(name = "derive rows from a store's logs", level = "debug", skip_all)]
-    pub fn derive_again(&self, segment: &Segment) -> Result<RepairedSegment, TeamStoreError> {
+    pub fn derive_again(&self, segment: &Segment) -> Result<RepairedSegment, StoreError> {
         let entries = segment.read_entries(self.bucket)?;
         let mut writer = PartitionedWriter::default();
         let mut is_derived = Vec::new();
-        for_each_in_order(&entries, MAX_CONCURRENT_ENTRIES, |entry| self.derive_entry(entry), |derived| {
-            let derived = derived?;
-            is_derived.push(derived.is_some());
-            if let Some((entry, batches)) = derived {
- writer.add(entry, &batches).map_err(cannot_encode)?;
-}
-Ok::<_, TeamStoreError>(())
-        })?;
+        for_each_in_order(
+            &entries,
+            MAX_CONCURRENT_ENTRIES,
+            |entry| self.derive_entry(entry),
+            |derived| {
+                let derived = derived?;
+                is_derived.push(derived.is_some());
+                if let Some((entry, batches)) = derived {
+                    writer.add(entry, &batches).map_err(cannot_encode)?;
+                }
+                Ok::<_, StoreError>(())
+            },
+        )?;
         let mut remainder = segment.clone();
         let change = |position: usize, _: &CatalogueEntry| {
             if is_derived[position] { EntryChange::Remove } else { EntryChange::Keep }
@@ -91,7 +96,7 @@ Ok::<_, TeamStoreError>(())
     fn derive_entry(
         &self,
         stored: &CatalogueEntry,
-    ) -> Result<Option<(CatalogueEntry, Vec<RecordBatch>)>, TeamStoreError> {
+    ) -> Result<Option<(CatalogueEntry, Vec<RecordBatch>)>, StoreError> {
         if stored.is_tombstone() || !stored.was_pushed_with_logs() {
             return Ok(None);
         }
@@ -99,8 +104,9 @@ Ok::<_, TeamStoreError>(())
             Err(error) if error.is_lost_object() => return Ok(None),
             packed => packed?,
         };
-        let cannot_write = |error| TeamStoreError::Local(format!("cannot unpack {}: {error}", stored.path));
-        let copy = EntryCache::new().and_then(|cache| cache.copy_of(vec![stored.clone()])).map_err(cannot_write)?;
+        let cannot_write = |error| StoreError::Local(format!("cannot unpack {}: {error}", stored.path));
+        let copy =
+            EntryCache::new().and_then(|cache| cache.copy_of(vec![stored.clone()])).map_err(cannot_write)?;
         match copy.unpack(&[packed]) {
             Err(error) if error.raw_os_error().is_some() => return Err(cannot_write(error)),
             Err(_) => return Ok(None),
@@ -132,14 +138,14 @@ Ok::<_, TeamStoreError>(())
         Ok(Some((entry, batches)))
     }
 
-    fn redact_logs_again(&self, dir: &Path, entry: &mut CatalogueEntry) -> Result<(), TeamStoreError> {
+    fn redact_logs_again(&self, dir: &Path, entry: &mut CatalogueEntry) -> Result<(), StoreError> {
         let subject = FeedbackSubject::open(dir, self.secrets);
         let bundle = Bundle::new(&subject, true);
         let files = files_of(dir);
         let would_change = |name: &String| files.read_text(name).ok() != bundle.read_redacted(name).ok();
         if bundle.unreadable_runs.is_empty() && bundle.texts.iter().any(would_change) {
             let packed = log_zip::pack(&bundle)
-                .map_err(|error| TeamStoreError::Local(format!("cannot pack {}: {error}", entry.path)))?;
+                .map_err(|error| StoreError::Local(format!("cannot pack {}: {error}", entry.path)))?;
             entry.logs_id = Some(new_id());
             entry.logs_bytes = packed.len() as u64;
             self.bucket.put(&entry.logs_object(), packed.into())?;
@@ -147,4 +153,3 @@ Ok::<_, TeamStoreError>(())
         Ok(())
     }
 }
-

@@ -86,9 +86,11 @@ impl StoredVersions {
             // A correction has replaced this very copy, so pushing it would undo the correction.
             Contribution::Nothing
         } else if local.completeness() >= best.completeness() || is_same {
-            let adds_something = !is_same || self.needs_new_rows || self.lacks_files(local.detail, local.screenshot_count);
+            let adds_something =
+                !is_same || self.needs_new_rows || self.lacks_files(local.detail, local.screenshot_count);
             if adds_something { Contribution::Replacement } else { Contribution::Nothing }
-        } else if best.cases.is_some() && local.cases.iter().flatten().any(|name| !self.cases.contains(name)) {
+        } else if best.cases.is_some() && local.cases.iter().flatten().any(|name| !self.cases.contains(name))
+        {
             Contribution::OtherAttempts
         } else {
             Contribution::Nothing

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use runs::retention::{Candidate, RetentionPlan, RetentionPolicy};
 
 use super::bucket::Bucket;
-use super::{StoreClient, TeamStoreError, spawn_blocking};
+use super::{StoreClient, StoreError, spawn_blocking};
 use crate::CatalogueEntry;
 use crate::catalogue::{Catalogue, EntryChange, PruneState, Segment};
 
@@ -13,23 +13,28 @@ use crate::catalogue::{Catalogue, EntryChange, PruneState, Segment};
 pub async fn plan_retention(
     client: &StoreClient,
     policy: &RetentionPolicy,
-) -> Result<RetentionPlan<CatalogueEntry>, TeamStoreError> {
+) -> Result<RetentionPlan<CatalogueEntry>, StoreError> {
     let bucket = Bucket::new(client.clone());
     let read = move || {
         let catalogue = bucket.read_catalogue()?;
-        Ok::<_, TeamStoreError>((catalogue.entries()?, catalogue))
+        Ok::<_, StoreError>((catalogue.entries()?, catalogue))
     };
     let (entries, catalogue) = spawn_blocking(read).await?;
     let index_bytes: u64 = catalogue.segments.iter().map(Segment::bytes).sum();
     let index_bytes_per_run = index_bytes / catalogue.run_count().max(1) as u64;
-    let size = |entry: &CatalogueEntry| entry.logs_bytes + entry.media_bytes + index_bytes_per_run * entry.runs as u64;
+    let size = |entry: &CatalogueEntry| {
+        entry.logs_bytes + entry.media_bytes + index_bytes_per_run * entry.runs as u64
+    };
     let total_bytes = entries.iter().map(size).sum();
-    let to_candidate =
-        |entry: CatalogueEntry| Some(Candidate { id: entry.path.clone(), started_at: entry.started_at?, entry });
+    let to_candidate = |entry: CatalogueEntry| {
+        Some(Candidate { id: entry.path.clone(), started_at: entry.started_at?, entry })
+    };
     let candidates = entries.into_iter().filter(|entry| !entry.is_renamed).filter_map(to_candidate);
     let protected = policy.protected_entries();
     Ok(policy.plan(candidates.collect(), total_bytes, |entry| {
-        if protected.contains(&entry.path) || (!policy.reviewed_too && !catalogue.notes_on(&entry.key).is_empty()) {
+        if protected.contains(&entry.path)
+            || (!policy.reviewed_too && !catalogue.notes_on(&entry.key).is_empty())
+        {
             None
         } else if policy.media_only {
             Some(entry.media_bytes).filter(|bytes| *bytes > 0)
@@ -52,8 +57,9 @@ pub struct PrunePlan {
 
 impl PrunePlan {
     /// Returns the keys of the chosen entries, except those that have been resumed or reviewed since.
-    pub(super) fn keys_in(&self, catalogue: &Catalogue) -> Result<HashSet<String>, TeamStoreError> {
-        let chosen: HashMap<_, _> = self.entries.iter().map(|entry| (&entry.key, entry.last_event_micros)).collect();
+    pub(super) fn keys_in(&self, catalogue: &Catalogue) -> Result<HashSet<String>, StoreError> {
+        let chosen: HashMap<_, _> =
+            self.entries.iter().map(|entry| (&entry.key, entry.last_event_micros)).collect();
         let mut keys = HashSet::new();
         catalogue.visit_entries(
             |_| !chosen.is_empty(),
@@ -69,7 +75,11 @@ impl PrunePlan {
     }
 
     /// Prunes the entries from `segments`, which are those of `catalogue`, and returns their keys.
-    pub(super) fn apply(&self, catalogue: &Catalogue, segments: &mut Vec<Segment>) -> Result<HashSet<String>, TeamStoreError> {
+    pub(super) fn apply(
+        &self,
+        catalogue: &Catalogue,
+        segments: &mut Vec<Segment>,
+    ) -> Result<HashSet<String>, StoreError> {
         let keys = self.keys_in(catalogue)?;
         if keys.is_empty() {
             return Ok(keys);

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,12 +5,12 @@ use std::time::Duration;
 use events::{Body, LogWriter, Redactor, RunFinished, RunStarted, Status};
 use object_store::throttle::{ThrottleConfig, ThrottledStore};
 use runs::{Location, LocationKind, MediaChoice, OpenError, RunStore};
-use serde_json::{Value, json};
+
 use tempfile::TempDir;
 
-use super::record::Record;
+use super::bucket::Bucket;
 use super::*;
-use crate::Archive;
+use crate::{CatalogueEntry, DetailLevel};
 
 fn write_run(dir: &Path, uid: &str) {
     let mut log = LogWriter::open(&dir.join("trace.jsonl"), Redactor::default()).unwrap();
@@ -39,11 +38,13 @@ impl Team {
 
     async fn push(&self, detail: DetailLevel) -> PushReport {
         let location = Location::of(&self.folder.path().join("runs")).unwrap();
-        push(&location, &self.client, detail, &Redactor::default(), Arc::new(|_, _| {})).await.unwrap()
+        let settings = PushSettings { detail, secrets: Redactor::default(), replaces_all: false };
+        push(&location, &self.client, settings, Arc::new(|_, _| {})).await.unwrap()
     }
 
     async fn entries(&self) -> Vec<CatalogueEntry> {
-        Catalogue::read(&self.client).await.unwrap().entries().cloned().collect()
+        let bucket = Bucket::new(self.client.clone());
+        spawn_blocking(move || bucket.read_catalogue()?.entries()).await.unwrap()
     }
 }
 
@@ -59,9 +60,10 @@ async fn a_push_stores_each_run_once_and_does_not_restore_a_pruned_one() {
 
     let first = team.entries().await.remove(0);
     let logs = first.logs_object();
-    let plan = PrunePlan { entries: [(first.key.clone(), first)].into(), ..PrunePlan::default() };
-    assert_eq!(compact(&team.client, &plan, Duration::ZERO).await.unwrap().pruned_keys.len(), 1);
-    assert!(matches!(team.client.get(&logs).await, Err(TeamStoreError::Missing { .. })));
+    let prune = PrunePlan { entries: vec![first], ..PrunePlan::default() };
+    let settings = CompactionSettings { prune, ..CompactionSettings::default() };
+    assert_eq!(compact(&team.client, settings).await.unwrap().pruned_keys.len(), 1);
+    assert!(matches!(team.client.get(&logs).await, Err(StoreError::Missing { .. })));
     assert_eq!(counts(team.push(DetailLevel::Media).await), (19, 2));
     assert_eq!(team.entries().await.len(), 19);
 }
@@ -75,7 +77,7 @@ async fn a_reader_says_why_it_cannot_fetch_a_run() {
     let path = team.entries().await.remove(0).path;
     let fetch =
         |path: &str| TeamReader::new(team.client.clone()).unwrap().fetch(path, MediaChoice::None).err();
-    assert!(matches!(fetch(&path), Some(TeamStore(TeamStoreError::RowsOnly(_)))));
+    assert!(matches!(fetch(&path), Some(TeamStore(StoreError::RowsOnly(_)))));
 
     team.push(DetailLevel::Logs).await;
     assert!(fetch(&path).is_none());
@@ -83,11 +85,11 @@ async fn a_reader_says_why_it_cannot_fetch_a_run() {
         assert!(matches!(fetch(&absent), Some(NotFound(_))), "{absent}");
     }
     team.client.put(&team.entries().await[0].logs_object(), "not a zip".into()).await.unwrap();
-    assert!(matches!(fetch(&path), Some(TeamStore(TeamStoreError::Damaged { .. }))));
+    assert!(matches!(fetch(&path), Some(TeamStore(StoreError::Damaged { .. }))));
     std::fs::remove_dir_all(team.folder.path().join("store/runs")).unwrap();
-    assert!(matches!(fetch(&path), Some(TeamStore(TeamStoreError::Missing { .. }))));
+    assert!(matches!(fetch(&path), Some(TeamStore(StoreError::Missing { .. }))));
     std::fs::remove_dir_all(team.folder.path().join("store")).unwrap();
-    assert!(matches!(fetch(&path), Some(TeamStore(TeamStoreError::Unreachable { .. }))));
+    assert!(matches!(fetch(&path), Some(TeamStore(StoreError::Unreachable { .. }))));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -163,7 +165,7 @@ async fn a_slow_download_does_not_delay_other_runs() {
         }
     }
     let reader = Arc::new(TeamReader::new(client).unwrap());
-    reader.stamp().unwrap();
+    reader.recent_stamp(&runs::RunId::default()).unwrap();
 
     store.config_mut(|config| config.wait_get_per_call = Duration::from_millis(1500));
     let slow = tokio::task::spawn_blocking({

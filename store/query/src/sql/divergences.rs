@@ -18,9 +18,7 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown};
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use futures::{StreamExt, TryStreamExt};
-use runs::{
-    MediaChoice, OpenedRun, Optional, RunId, RunStore, TeamStoreError, open_run_redacting_own_passwords,
-};
+use runs::{MediaChoice, OpenedRun, Optional, RunId, RunStore, StoreError, open_run_redacting_own_passwords};
 
 use crate::Snapshot;
 
@@ -91,7 +89,7 @@ impl Divergences {
             for cases in cases.chunks(CASES_PER_SEARCH) {
                 rows.extend(compare_with_baselines(store.as_ref(), cases)?);
             }
-            Ok::<_, TeamStoreError>(rows)
+            Ok::<_, StoreError>(rows)
         });
         let compared =
             task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?;
@@ -102,7 +100,7 @@ impl Divergences {
 /// Opens a run without the known secrets, because no computed column holds any of a run's text.
 ///
 /// Returns `None` if the run is gone, or if only its rows were pushed.
-fn open_run(store: &dyn RunStore, id: &str) -> Result<Option<OpenedRun>, TeamStoreError> {
+fn open_run(store: &dyn RunStore, id: &str) -> Result<Option<OpenedRun>, StoreError> {
     let dir = store.fetch(id, MediaChoice::None).if_logs_exist()?;
     Ok(dir.map(|dir| open_run_redacting_own_passwords(&dir, &Default::default())))
 }
@@ -111,7 +109,7 @@ fn open_run(store: &dyn RunStore, id: &str) -> Result<Option<OpenedRun>, TeamSto
 fn compare_with_baselines(
     store: &dyn RunStore,
     cases: &[FailedCase],
-) -> Result<Vec<(usize, CaseComparison)>, TeamStoreError> {
+) -> Result<Vec<(usize, CaseComparison)>, StoreError> {
     let opened: Vec<_> = cases.iter().map(|case| open_run(store, &case.id)).collect::<Result<_, _>>()?;
     let case_ids: Vec<_> = opened.iter().flatten().filter_map(NearbySuiteRuns::case_to_search).collect();
     let nearby = match cases.first().and_then(|case| case.id.suite_run()) {

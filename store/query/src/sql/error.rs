@@ -8,7 +8,7 @@ use std::time::Duration;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use futures::FutureExt;
-use index::{IndexError, TABLES, TeamStoreError};
+use index::{IndexError, StoreError, TABLES};
 use unicode_width::UnicodeWidthStr;
 
 use super::VIEWS;
@@ -81,7 +81,7 @@ impl From<DataFusionError> for QueryError {
     fn from(error: DataFusionError) -> Self {
         let root = error.find_root();
         if let DataFusionError::External(cause) = root
-            && let Some(cause) = cause.downcast_ref::<TeamStoreError>()
+            && let Some(cause) = cause.downcast_ref::<StoreError>()
         {
             return Self::Index(cause.clone().into());
         }

@@ -18,6 +18,7 @@ use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
+use tracing::{Instrument, debug_span};
 
 use super::redaction::redact_result;
 use super::session::{new_session, register_tables};
@@ -69,7 +70,7 @@ impl Snapshot {
     /// Runs a query with the default limits, and deserializes each row into a `T` by its column names.
     ///
     /// The result is cached for a short while, as long as no run changes.
-        #[tracing::instrument(name = "query", level = "debug", skip_all)]
+
     pub async fn rows<T: DeserializeOwned>(
         &self,
         sql: &str,
@@ -86,7 +87,9 @@ impl Snapshot {
         let snapshot = self.clone();
         let run = || async move {
             // Each query gets its own task, so that the queries of one page are planned on several cores.
-            let task = SpawnedTask::spawn(async move { snapshot.run_to_json(&key.0, &key.1).await });
+            let task = SpawnedTask::spawn(
+                async move { snapshot.run_to_json(&key.0, &key.1).await }.in_current_span(),
+            );
             task.join_unwind().await.map_err(io::Error::other)?
         };
         let json = cell.get_or_try_init(run).await?;
@@ -113,6 +116,7 @@ impl Snapshot {
             let frame = self.plan(sql, parameters, limits).await?;
             Ok::<_, QueryError>(frame.execute_stream().await?)
         };
+        let planning = planning.instrument(debug_span!("plan"));
         let stream = tokio::time::timeout(limits.time, catch_panic(planning))
             .await
             .map_err(|_| QueryError::TimedOut(limits.time))??;
@@ -156,7 +160,7 @@ impl Snapshot {
         let scheduler: Option<&str> = None;
         register_tables(&context, self, scheduler.is_some(), is_used).await?;
 
-let plan = context.state().statement_to_plan(statement).await?;
+        let plan = context.state().statement_to_plan(statement).await?;
         let read_only =
             SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         read_only.verify_plan(&plan).map_err(|_| QueryError::Refused)?;

@@ -1,6 +1,5 @@
 //! Runs read-only SQL over a snapshot, with DataFusion.
 
-
 mod divergences;
 mod error;
 mod examples;

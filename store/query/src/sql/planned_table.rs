@@ -48,4 +48,3 @@ impl TableProvider for PlannedTable {
         self.view.scan(state, projection, filters, limit).await
     }
 }
-

@@ -15,9 +15,7 @@ use datafusion::arrow::datatypes::DataType;
 
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
-use datafusion::logical_expr::{
-    ColumnarValue, LogicalPlanBuilder, ScalarUDF, Volatility, create_udf,
-};
+use datafusion::logical_expr::{ColumnarValue, LogicalPlanBuilder, ScalarUDF, Volatility, create_udf};
 
 use datafusion::prelude::{SessionContext, ident};
 use events::Redactor;
@@ -54,10 +52,7 @@ pub(super) async fn redact_tables(
         let projection =
             LogicalPlanBuilder::scan(name, provider_as_source(stored), None)?.project(columns)?.build()?;
         context.deregister_table(name)?;
-        context.register_table(
-            name,
-            Arc::new(PlannedTable::new(projection, table_type)),
-        )?;
+        context.register_table(name, Arc::new(PlannedTable::new(projection, table_type)))?;
     }
     Ok(())
 }

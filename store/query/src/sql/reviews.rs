@@ -46,7 +46,8 @@ pub(super) fn apply_reviews(
     let mut verdicts = cases_by(|review| review.verdict.map(Status::as_str));
 
     // A replay's pass is withdrawn if its recording was overruled, unless someone has judged the replay itself.
-    let overruled = reviews.values().filter(|review| review.verdict.is_some_and(|verdict| verdict != Status::Passed));
+    let overruled =
+        reviews.values().filter(|review| review.verdict.is_some_and(|verdict| verdict != Status::Passed));
     let overruled_uids: Vec<_> = overruled.filter_map(|review| review.run_uid).collect();
     if !overruled_uids.is_empty() {
         let has_passed = ident("status").eq(text(Some(Status::Passed.as_str())));

@@ -3,7 +3,6 @@
 //! DataFusion's own listing table treats a missing file as an empty folder, which would turn a
 //! race with a compaction into a wrong answer. Here it is an error, and the query is tried again.
 
-
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -85,10 +84,7 @@ impl TableProvider for ParquetFiles {
             scans.push(DataSourceExec::from_data_source(config.build()));
         }
         if scans.is_empty() {
-            return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(
-                &schema,
-                projection,
-            )?)));
+            return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&schema, projection)?)));
         }
         UnionExec::try_new(scans)
     }

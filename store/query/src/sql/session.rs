@@ -12,15 +12,14 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 
 use index::TABLES;
 
+use super::VIEWS;
 use super::divergences::Divergences;
 use super::local_day::local_day;
 use super::planned_table::PlannedTable;
 use super::redaction::redact_tables;
-use super::views::DIVERGENCES;
-use super::VIEWS;
 use super::tables::StoredTables;
+use super::views::DIVERGENCES;
 use crate::Snapshot;
-
 
 /// Returns a session with our settings and functions, but no tables yet.
 pub(super) fn new_session(memory_bytes: usize) -> Result<SessionContext> {

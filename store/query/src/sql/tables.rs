@@ -48,7 +48,10 @@ impl<'a> StoredTables<'a> {
                 let url = ObjectStoreUrl::parse("index://disk")?;
                 // The folder need not exist otherwise.
                 if files.any(|file| file.contents.is_none()) {
-                    context.register_object_store(url.as_ref(), Arc::new(LocalFileSystem::new_with_prefix(root.join(INDEX_FOLDER))?));
+                    context.register_object_store(
+                        url.as_ref(),
+                        Arc::new(LocalFileSystem::new_with_prefix(root.join(INDEX_FOLDER))?),
+                    );
                 }
                 url
             }
@@ -70,7 +73,8 @@ impl<'a> StoredTables<'a> {
         let scope = self.snapshot.scope.as_str();
         if !scope.is_empty() {
             let path = ident(table.path_column());
-            rows = rows.filter(path.clone().eq(lit(scope)).or(starts_with(path, lit(format!("{scope}/")))))?;
+            rows =
+                rows.filter(path.clone().eq(lit(scope)).or(starts_with(path, lit(format!("{scope}/")))))?;
         }
         if *table == RUNS {
             rows = apply_reviews(rows, notes, |value, texts| self.is_among(value, texts))?;
@@ -85,7 +89,8 @@ impl<'a> StoredTables<'a> {
         let (whole, partial): (Vec<_>, Vec<_>) = files.partition(|(_, excluded)| excluded.is_empty());
         let mut rows = self.scan(table, whole.into_iter().map(|(file, _)| file.clone()).collect()).await?;
         for (file, excluded) in partial {
-            let live = self.scan(table, vec![file.clone()]).await?.filter(!self.is_excluded(table, excluded))?;
+            let live =
+                self.scan(table, vec![file.clone()]).await?.filter(!self.is_excluded(table, excluded))?;
             rows = rows.union(live)?;
         }
         Ok(rows)
@@ -114,11 +119,13 @@ impl<'a> StoredTables<'a> {
         let set: HashSet<String> = texts.into_iter().map(str::to_owned).collect();
         let look_up = move |arguments: &[ColumnarValue]| {
             let values = ColumnarValue::values_to_arrays(arguments)?;
-            let found: BooleanArray = values[0].as_string_view().iter().map(|text| Some(set.contains(text?))).collect();
+            let found: BooleanArray =
+                values[0].as_string_view().iter().map(|text| Some(set.contains(text?))).collect();
             Ok(ColumnarValue::Array(Arc::new(found)))
         };
         let types = vec![DataType::Utf8View];
-        create_udf("is_among", types, DataType::Boolean, Volatility::Stable, Arc::new(look_up)).call(vec![value])
+        create_udf("is_among", types, DataType::Boolean, Volatility::Stable, Arc::new(look_up))
+            .call(vec![value])
     }
 
     async fn scan(&self, table: &'static Table, files: Vec<TableFile>) -> Result<DataFrame> {
@@ -126,7 +133,9 @@ impl<'a> StoredTables<'a> {
             files.into_iter().partition(|file| file.contents.is_some() && !self.is_for_cluster);
         for file in &in_memory {
             let contents = file.contents.clone().unwrap_or_default();
-            self.memory.put(&Path::parse(&file.path).map_err(object_store::Error::from)?, contents.into()).await?;
+            self.memory
+                .put(&Path::parse(&file.path).map_err(object_store::Error::from)?, contents.into())
+                .await?;
         }
         let files = vec![(self.stored_url.to_string(), stored), (memory_url().to_string(), in_memory)];
         self.context.read_table(Arc::new(ParquetFiles { table, files }))
@@ -142,7 +151,11 @@ impl<'a> StoredTables<'a> {
             return self.scan(&FEEDBACK, Vec::new()).await;
         }
         let row = |position| {
-            batch.columns().iter().map(|column| ScalarValue::try_from_array(column, position).map(lit)).collect()
+            batch
+                .columns()
+                .iter()
+                .map(|column| ScalarValue::try_from_array(column, position).map(lit))
+                .collect()
         };
         let rows = (0..batch.num_rows()).map(row).collect::<Result<_>>()?;
         let columns = FEEDBACK.columns.iter().zip(1..);

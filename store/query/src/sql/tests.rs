@@ -4,7 +4,7 @@ use std::sync::Arc;
 use events::{
     Body, FailureKind, LlmReplied, LogWriter, Redactor, RunFinished, RunStarted, Status, Totals, Usage,
 };
-use index::{DetailLevel, IndexError, StoreClient, StoreLocation, TeamStoreError};
+use index::{DetailLevel, IndexError, StoreClient, StoreError, StoreLocation};
 use runs::Location;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -45,9 +45,9 @@ async fn run(store: Store, sql: &str) -> Result<Value, QueryError> {
 async fn push_to_team_store(folder: &Path) -> impl Fn() -> Store + use<> {
     let client = StoreClient::open(folder.join("store").to_str().unwrap(), &|_| None, true).await.unwrap();
     let location = Location::of(&folder.join("runs")).unwrap();
-    index::push(&location, &client, DetailLevel::Logs, &Redactor::default(), Arc::new(|_, _| {}))
-        .await
-        .unwrap();
+    let settings =
+        index::PushSettings { detail: DetailLevel::Logs, secrets: Redactor::default(), replaces_all: false };
+    index::push(&location, &client, settings, Arc::new(|_, _| {})).await.unwrap();
     move || Store::of_root(StoreLocation::in_team_store(client.clone(), "").unwrap(), Arc::new(|_, _| {}))
 }
 
@@ -60,11 +60,10 @@ async fn no_expression_sees_a_secret_that_an_earlier_writer_stored() {
     let folder = TempDir::new().unwrap();
     let root = folder.path().join("runs");
     write_run(&root.join("first"), &format!("use {SECRET}"), &[], passed());
-    store_at(&root).compact().unwrap();
+    store_at(&root).snapshot().unwrap();
     let team_store = push_to_team_store(folder.path()).await;
 
-    let stores: [&dyn Fn() -> Store; 3] =
-        [&|| store_at(&root), &|| store_at(&root).with_table_cache(), &team_store];
+    let stores: [&dyn Fn() -> Store; 2] = [&|| store_at(&root), &team_store];
     for store in stores {
         let stored = run(store(), "SELECT goal FROM runs").await.unwrap();
         assert_eq!(stored, json!([{"goal": format!("use {SECRET}")}]));
@@ -166,14 +165,14 @@ async fn a_store_that_cannot_be_read_has_no_stamp() {
 
     std::fs::write(folder.path().join("store/catalogue/damaged.json.gz"), "?").unwrap();
     let stamp = Arc::new(team_store()).stamp().await;
-    assert!(matches!(stamp, Err(IndexError::Archive(TeamStoreError::Invalid(_)))), "{stamp:?}");
+    assert!(matches!(stamp, Err(IndexError::Store(StoreError::Invalid(_)))), "{stamp:?}");
 }
 
 #[tokio::test]
 async fn a_spawned_query_rebuilds_a_damaged_index() {
     let folder = TempDir::new().unwrap();
     write_run(&folder.path().join("first"), "a goal", &[], passed());
-    store_at(folder.path()).compact().unwrap();
+    store_at(folder.path()).snapshot().unwrap();
     // The file keeps its size and time, so only reading it shows the damage.
     let path = folder.path().join(".index/runs").read_dir().unwrap().next().unwrap().unwrap().path();
     let before = path.metadata().unwrap();

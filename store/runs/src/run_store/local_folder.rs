@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use events::{NoteAdded, RunFiles};
 
 use super::{
-    EntryListing, FetchedPath, ListedEntry, ListedSuiteRun, MediaChoice, OpenError, RunStore, TeamStoreError,
+    EntryListing, FetchedPath, ListedEntry, ListedSuiteRun, MediaChoice, OpenError, RunStore, StoreError,
 };
 use crate::location::entries_at;
 use crate::{Entry, LocationKind, NoteError, OpenedRun, RunId, is_suite_run, started_at, target_of};
@@ -60,7 +60,7 @@ impl RunStore for LocalFolder {
         RunId::from_path(&self.root, fetched)
     }
 
-    fn entries(&self, path: &str) -> Result<EntryListing, TeamStoreError> {
+    fn entries(&self, path: &str) -> Result<EntryListing, StoreError> {
         let Some(id) = self.resolve(path).and_then(|dir| self.id_of(&dir)) else {
             return Ok(EntryListing::default());
         };
@@ -78,7 +78,7 @@ impl RunStore for LocalFolder {
         })
     }
 
-    fn suite_runs_in(&self, folder: &str) -> Result<Vec<ListedSuiteRun>, TeamStoreError> {
+    fn suite_runs_in(&self, folder: &str) -> Result<Vec<ListedSuiteRun>, StoreError> {
         // The folder may be above the part that can be fetched, so each child is checked instead.
         let is_plain = folder.is_empty() || RunFiles::is_plain_name(folder);
         let children = is_plain.then(|| self.root.join(folder).read_dir().ok()).flatten();

@@ -7,7 +7,7 @@ use events::{Problem, Redactor};
 
 use super::{
     EntryListing, FetchedPath, ListedEntry, LocalFolder, MediaChoice, OpenError, Optional, RunStore,
-    TeamStoreError,
+    StoreError,
 };
 use crate::layout::case_dir;
 use crate::{EntryKind, Location, LocationKind, OpenedRun, RunId, SuiteRunFolder, is_run, open_redacted_run};
@@ -47,7 +47,7 @@ impl RunSelection {
     }
 
     /// Lists the entries that hold the selected runs.
-    pub fn entries(&self) -> Result<EntryListing, TeamStoreError> {
+    pub fn entries(&self) -> Result<EntryListing, StoreError> {
         self.store.entries(&self.path)
     }
 
@@ -61,7 +61,7 @@ impl RunSelection {
         media: MediaChoice,
         secrets: &Redactor,
         mut visit: impl FnMut(&RunId, &Path, OpenedRun),
-    ) -> Result<Option<Problem>, TeamStoreError> {
+    ) -> Result<Option<Problem>, StoreError> {
         let left_out = |reason: &str| Some(Problem::in_file(&entry.path, format!("is left out: {reason}")));
         // If one case is selected, the media of the other cases are not needed.
         let selected = if entry.path.is_at_or_under(&self.path) { &entry.path } else { &self.path };

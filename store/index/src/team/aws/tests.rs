@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::*;
-use crate::{StoreClient, TeamStoreError};
+use crate::{StoreClient, StoreError};
 
 const BASE_PROFILE: &str = "[profile base]\naws_access_key_id = BASE\naws_secret_access_key = base-secret\n";
 const ROLE: &str = "[default]\nrole_arn = arn:aws:iam::1:role/qa\nsource_profile = base\n";
@@ -184,13 +184,11 @@ async fn a_refused_role_is_invalid_and_an_sts_outage_is_unreachable() {
         StoreClient::open("s3://qa", &environment.lookup(), false).await.unwrap_err()
     };
     let refused = open_with((StatusCode::FORBIDDEN, "AccessDenied")).await;
-    assert!(
-        matches!(&refused, TeamStoreError::Invalid(message) if message.contains("role/qa (AccessDenied)"))
-    );
+    assert!(matches!(&refused, StoreError::Invalid(message) if message.contains("role/qa (AccessDenied)")));
     assert_eq!(sts.signers().len(), 1);
 
     let outage = open_with((StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable")).await;
-    assert!(matches!(outage, TeamStoreError::Unreachable { .. }), "{outage}");
+    assert!(matches!(outage, StoreError::Unreachable { .. }), "{outage}");
     assert_eq!(sts.signers().len(), 4);
 }
 

@@ -2,7 +2,7 @@
 
 /// The reason why an operation on a store failed. Each message is written for the user.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum TeamStoreError {
+pub enum StoreError {
     /// The address, the settings, the credentials or the store's contents are wrong. Trying again will not help.
     #[error("{0}")]
     Invalid(String),
@@ -43,7 +43,7 @@ pub enum TeamStoreError {
     Local(String),
 }
 
-impl TeamStoreError {
+impl StoreError {
     /// Returns the path of the object that is missing or damaged, if that is the error.
     pub fn lost_object(&self) -> Option<&str> {
         match self {
