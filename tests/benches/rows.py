@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import re
+
 import shutil
 import statistics
 import subprocess
@@ -54,6 +56,14 @@ class Bench:
         baseline = self.duckdb_baseline
         return [lambda: measure_command([sys.executable, baseline, *arguments])] if baseline else []
 
+    def duckdb_parquet(self) -> Path:
+        """Returns the folder of DuckDB's own Parquet files, and writes them if they do not exist yet."""
+        parquet = self.scratch / "parquet"
+        if not parquet.exists():
+            for convert in self.duckdb("convert", self.folder, parquet):
+                convert()
+        return parquet
+
     def update_index(self) -> None:
         self.harmonyrun("compact", self.folder)
 
@@ -85,13 +95,28 @@ def index(bench: Bench) -> Iterator[Figure]:
     yield from time_and_memory("Build the index from nothing", results, faster=2, smaller=2)
 
 
+def index_cold(bench: Bench) -> Iterator[Figure]:
+    def from_disk(index: Callable[[], Measurement]) -> Measurement:
+        os.sync()
+        Path("/proc/sys/vm/drop_caches").write_text("3")
+        return index()
+
+    def ours() -> Measurement:
+        shutil.rmtree(bench.folder / ".index", ignore_errors=True)
+        return bench.harmonyrun("compact", bench.folder)
+
+    indexers = [ours, *bench.duckdb("convert", bench.folder, bench.scratch / "parquet")]
+    results = run_interleaved([partial(from_disk, index) for index in indexers], bench.rounds, warm_up=False)
+    yield from time_and_memory("Build the index with a cold file cache", results, faster=1.5)
+
+
 def sql(bench: Bench) -> Iterator[Figure]:
     def ours() -> Measurement:
         return bench.harmonyrun("sql", "SELECT * FROM tokens_by_day", "--from", bench.folder)
 
     bench.update_index()
-    results = run_interleaved([ours, *bench.duckdb("jsonl", bench.folder)], bench.rounds)
-    yield from time_and_memory("`sql`, tokens by day", results, faster=15)
+    results = run_interleaved([ours, *bench.duckdb("tokens", bench.duckdb_parquet())], bench.rounds)
+    yield from time_and_memory("`sql`, tokens by day", results, faster=3)
 
 
 def seconds_to_answer(viewer: Viewer, query: str) -> float:
@@ -116,12 +141,8 @@ def queries(bench: Bench) -> Iterator[Figure]:
         return sum(map(float, re.findall(r"([\d.]+) s .*: \d+ rows", ask().output)))
 
     bench.update_index()
-    parquet = bench.scratch / "parquet"
-    if not parquet.exists():
-        for convert in bench.duckdb("convert", bench.folder, parquet):
-            convert()
     others: list[Callable[[], float]] = [
-        partial(duckdb_seconds, ask) for ask in bench.duckdb("parquet", parquet)
+        partial(duckdb_seconds, ask) for ask in bench.duckdb("parquet", bench.duckdb_parquet())
     ]
     results = run_interleaved([ours, *others], bench.rounds)
     yield Figure("Three queries, engine time", "s", medians(results), 1)
@@ -216,6 +237,7 @@ def otlp(bench: Bench) -> Iterator[Figure]:
 # peak memory therefore come first, while this script is still small.
 ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "index": index,
+    "index-cold": index_cold,
     "sql": sql,
     "queries": queries,
     "otlp": otlp,

@@ -8,8 +8,9 @@ the other tool's figure divided by HarmonyRun's. These are the rows:
 
 index      Builds the index from nothing with `compact`, while DuckDB converts the runs to Parquet. Each is timed
            as a whole process.
-sql        Queries the tokens by day, timed as a whole process. HarmonyRun uses its index, and DuckDB reads the
-           JSONL files.
+index-cold Does the same after emptying the system's file cache, which needs root. It runs only if you name it.
+sql        Queries the tokens by day, timed as a whole process. HarmonyRun uses its index, and DuckDB reads its own
+           Parquet files.
 queries    Adds up the times of the baseline script's three queries. DuckDB's time is what it prints for each query
            on its own Parquet files. HarmonyRun's time is what the /sql page prints, in a viewer that has already
            served Home. The time of `SELECT 1` is subtracted, because that is the check for changed runs. If the
@@ -58,7 +59,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--python-tool", type=existing_path, metavar="PATH", help="the Python tool's executable"
     )
-    parser.add_argument("--rows", type=lambda text: text.split(","), default=list(ROWS), metavar="A,B")
+    usual_rows = [row for row in ROWS if row != "index-cold"]
+    parser.add_argument("--rows", type=lambda text: text.split(","), default=usual_rows, metavar="A,B")
     parser.add_argument("--rounds", type=int, default=3, metavar="N", help="default: 3")
     options = parser.parse_args()
     if unknown := [row for row in options.rows if row not in ROWS]:
