@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use events::{Event, Problem, RunFiles, Screens, TRACE_LOG, Timestamp, decode_text, is_being_written};
+use events::{Event, Problem, RunFiles, Screens, TRACE_LOG, Timestamp, decode_text};
 
 use crate::{Format, IMPORTERS, read_problem};
 
@@ -141,7 +141,7 @@ pub fn import_run(
     let path = files.dir().join(name);
     // The lock is checked first. If the writer finishes in between, the log that is read then has its
     // verdict.
-    let is_locked = file_name.is_none() && is_being_written(&path);
+    let is_locked = file_name.is_none() && files.is_being_written(name);
     let bytes = files.read(name).map_err(|error| read_problem(name, &error))?;
     let (text, has_invalid_bytes) = decode_text(&bytes);
 

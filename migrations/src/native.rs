@@ -3,9 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use events::{
-    Body, Log, Problem, RunFiles, SUITE_LOG, Screens, Timestamp, has_had_a_writer, is_being_written, read_log,
-};
+use events::{Body, Log, Problem, RunFiles, SUITE_LOG, Screens, Timestamp, has_had_a_writer, read_log};
 use serde::Deserialize;
 
 use crate::screens::load_screen;
@@ -64,7 +62,7 @@ impl Importer for NativeImporter {
     }
 
     fn import_suite_run(&self, files: &RunFiles) -> Option<ImportedSuiteRun> {
-        let lock = Lock { is_held: is_being_written(&files.dir().join(SUITE_LOG)) };
+        let lock = Lock { is_held: files.is_being_written(SUITE_LOG) };
         let log = match files.read(SUITE_LOG) {
             Ok(bytes) => read_log(SUITE_LOG, &bytes).map_err(|newer| Problem::in_file(SUITE_LOG, newer)),
             Err(error) if error.kind() == ErrorKind::NotFound => return None,

@@ -1,39 +1,53 @@
 //! Translates `DeviceActionEvent` lines, each of which is an operation or one of the `hdc` processes behind
 //! it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use events::{DeviceOp, Json};
+use events::{DeviceOp, Json, JsonSlice};
+use memchr::memmem::Finder;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use super::line::{Fields, Line, Text};
+use super::line::{Fields, Line};
 
 pub(super) const DEVICE_LINE: &str = "DeviceActionEvent";
 
-#[derive(Default, Deserialize)]
+#[derive(Default)]
 struct HdcArgs<'a> {
-    #[serde(borrow)]
-    serial: Option<Text<'a>>,
-    cmd: Option<&'a RawValue>,
-    stdout_preview: Option<&'a RawValue>,
-    stderr_preview: Option<&'a RawValue>,
+    serial: Option<Cow<'a, str>>,
+    cmd: Option<JsonSlice<'a>>,
+    stdout_preview: Option<JsonSlice<'a>>,
+    stderr_preview: Option<JsonSlice<'a>>,
 }
 
-fn preview_text(preview: &RawValue) -> Option<String> {
+fn preview_text(preview: JsonSlice) -> Option<String> {
     #[derive(Deserialize)]
     struct Preview {
         text: String,
     }
-    serde_json::from_str::<Preview>(preview.get()).ok().map(|preview| preview.text)
+    preview.parse::<Preview>().map(|preview| preview.text)
 }
 
-impl HdcArgs<'_> {
+impl<'a> HdcArgs<'a> {
+    fn parse(args: JsonSlice<'a>) -> Option<Self> {
+        let mut fields = Vec::with_capacity(8);
+        JsonSlice::split_object(args.as_str(), &mut fields).ok()?;
+        let field = |key| fields.iter().find(|(name, _)| name == key).map(|(_, value)| *value);
+        Some(Self {
+            serial: field("serial").and_then(JsonSlice::to_text),
+            cmd: field("cmd"),
+            stdout_preview: field("stdout_preview"),
+            stderr_preview: field("stderr_preview"),
+        })
+    }
+
     /// Returns the failure that hdc printed. hdc exits with 0 when it fails, so the line's `success` is not
     /// enough.
     fn failure(&self) -> Option<String> {
         let previews = [self.stdout_preview, self.stderr_preview].into_iter().flatten();
-        let mut texts = previews.filter(|preview| preview.get().contains("[Fail]")).filter_map(preview_text);
+        let mut texts =
+            previews.filter(|preview| preview.as_str().contains("[Fail]")).filter_map(preview_text);
         texts.find_map(|text| text.lines().find(|line| line.starts_with("[Fail]")).map(str::to_owned))
     }
 }
@@ -55,37 +69,41 @@ impl PhoneFacts {
     ///
     /// Such processes make up most of a log, and searching their text is faster than parsing it.
     fn is_routine(&self, args: &str) -> bool {
-        let after_key = args.split_once("\"serial\": \"").map(|(_, rest)| rest);
+        const SERIAL_KEY: &str = r#""serial": ""#;
+        static FINDERS: LazyLock<[Finder; 3]> =
+            LazyLock::new(|| [SERIAL_KEY, "[Fail]", "const.product.model"].map(Finder::new));
+        let [serial_key, failure, model_query] = &*FINDERS;
+        let after_key = serial_key.find(args.as_bytes()).map(|start| &args[start + SERIAL_KEY.len()..]);
         let rest = after_key.zip(self.serial.as_deref()).and_then(|(value, own)| value.strip_prefix(own));
         rest.is_some_and(|rest| rest.starts_with('"'))
-            && !args.contains("[Fail]")
-            && !args.contains("const.product.model")
+            && failure.find(args.as_bytes()).is_none()
+            && model_query.find(args.as_bytes()).is_none()
     }
 
     /// Returns `None` for a process of another phone. In a pool, each case logs the processes of all phones.
     pub fn parse_operation(&mut self, fields: &mut Fields) -> Option<DeviceOp> {
+        let name = fields.take_with("op", JsonSlice::to_text);
         let args = fields.take_raw("args");
         let mut op = DeviceOp {
             call_id: None,
             parent: None,
-            op: fields.take("op").unwrap_or_default(),
+            op: name.map(Cow::into_owned).unwrap_or_default(),
             args: args.map(Json::from).unwrap_or_default(),
             transport: None,
             acts: false,
             low_level: false,
-            ok: fields.take("success").unwrap_or(true),
-            error: fields.take_text("error"),
+            ok: fields.take_with("success", JsonSlice::to_bool).unwrap_or(true),
             duration_ms: fields.take("duration_ms"),
+            error: fields.take_text("error"),
         };
-        let is_readonly = fields.take("readonly").unwrap_or(true);
+        let is_readonly = fields.take_with("readonly", JsonSlice::to_bool).unwrap_or(true);
         if op.op != "hdc" {
             op.acts = !is_readonly && !op.op.ends_with("_hilog_monitor");
             return Some(op);
         }
-        let notable_args = args.filter(|args| !self.is_routine(args.get()));
-        let hdc: HdcArgs =
-            notable_args.and_then(|args| serde_json::from_str(args.get()).ok()).unwrap_or_default();
-        if hdc.serial.as_ref().zip(self.serial.as_deref()).is_some_and(|(Text(serial), own)| serial != own) {
+        let notable_args = args.filter(|args| !self.is_routine(args.as_str()));
+        let hdc: HdcArgs = notable_args.and_then(HdcArgs::parse).unwrap_or_default();
+        if hdc.serial.as_ref().zip(self.serial.as_deref()).is_some_and(|(serial, own)| serial != own) {
             return None;
         }
         op.low_level = true;
@@ -93,7 +111,7 @@ impl PhoneFacts {
         op.ok &= op.error.is_none();
         if self.model.is_none()
             && op.ok
-            && hdc.cmd.is_some_and(|cmd| cmd.get().contains("get const.product.model\""))
+            && hdc.cmd.is_some_and(|cmd| cmd.as_str().contains("get const.product.model\""))
         {
             let answer = hdc.stdout_preview.and_then(preview_text).map(|text| text.trim().to_owned());
             self.model = answer.filter(|model| !model.is_empty() && !model.contains("fail!"));
@@ -106,8 +124,9 @@ impl PhoneFacts {
 /// so the run's phone is the one whose processes most often precede an operation.
 fn guess_serial(lines: &[Line]) -> Option<String> {
     let device_lines: Vec<_> = lines.iter().filter(|line| line.kind == DEVICE_LINE).collect();
-    let is_process = |line: &Line| line.fields.peek::<Text>("op").is_some_and(|Text(op)| op == "hdc");
-    let serial_of = |line: &Line| Some(line.fields.peek::<HdcArgs>("args")?.serial?.0.into_owned());
+    let is_process =
+        |line: &Line| line.fields.peek_raw("op").and_then(JsonSlice::to_text).is_some_and(|op| op == "hdc");
+    let serial_of = |line: &Line| Some(HdcArgs::parse(line.fields.peek_raw("args")?)?.serial?.into_owned());
     let mut votes = BTreeMap::new();
     for pair in device_lines.windows(2).filter(|pair| !is_process(pair[1]) && is_process(pair[0])) {
         if let Some(serial) = serial_of(pair[0]) {

@@ -3,41 +3,54 @@
 //! The fields that are left become the event's `extra`, so nothing that the tool wrote is lost.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::ops::Range;
 
-use events::{Json, Log, Problem, TRACE_LOG, Timestamp};
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
-
-/// A JSON string, which is copied only if it has escapes.
-#[derive(Clone, Deserialize, PartialEq)]
-pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+use events::{Json, JsonField, JsonSlice, Log, Problem, TRACE_LOG, Timestamp};
+use serde::Deserialize;
 
 /// The fields of a line that have not been taken yet, in their original order.
-#[derive(Default)]
-pub(super) struct Fields<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+///
+/// Taking the first field copies nothing, so it is fastest to take them in the order in which they are written.
+pub(super) enum Fields<'a> {
+    Borrowed(&'a [JsonField<'a>]),
+    Owned(Vec<JsonField<'a>>),
+}
+
+impl Default for Fields<'_> {
+    fn default() -> Self {
+        Self::Borrowed(&[])
+    }
+}
 
 impl<'a> Fields<'a> {
     /// Removes and returns the field `key`. A field whose type is not `T` is left in place.
     pub fn take<T: Deserialize<'a>>(&mut self, key: &str) -> Option<T> {
-        let position = self.0.iter().position(|(name, _)| name == key)?;
-        let value = serde_json::from_str(self.0[position].1.get()).ok()?;
-        self.0.remove(position);
+        self.take_with(key, JsonSlice::parse)
+    }
+
+    /// Removes the field `key` if `convert` accepts its value, and returns the result.
+    #[inline]
+    pub fn take_with<T>(&mut self, key: &str, convert: impl FnOnce(JsonSlice<'a>) -> Option<T>) -> Option<T> {
+        let position = self.as_slice().iter().position(|(name, _)| name == key)?;
+        let value = convert(self.as_slice()[position].1)?;
+        self.remove(position);
         Some(value)
     }
 
     pub fn take_text(&mut self, key: &str) -> Option<String> {
-        self.take::<String>(key).filter(|text| !text.is_empty())
+        self.take_with(key, JsonSlice::to_text).filter(|text| !text.is_empty()).map(Cow::into_owned)
     }
 
-    pub fn take_raw(&mut self, key: &str) -> Option<&'a RawValue> {
-        let position = self.0.iter().position(|(name, _)| name == key)?;
-        Some(self.0.remove(position).1)
+    pub fn take_raw(&mut self, key: &str) -> Option<JsonSlice<'a>> {
+        self.take_with(key, Some)
     }
 
     pub fn peek<T: Deserialize<'a>>(&self, key: &str) -> Option<T> {
-        serde_json::from_str(self.0.iter().find(|(name, _)| name == key)?.1.get()).ok()
+        self.peek_raw(key)?.parse()
+    }
+
+    pub fn peek_raw(&self, key: &str) -> Option<JsonSlice<'a>> {
+        self.as_slice().iter().find(|(name, _)| name == key).map(|(_, value)| *value)
     }
 
     /// Adds the fields of another line about the same event.
@@ -46,51 +59,48 @@ impl<'a> Fields<'a> {
     pub fn merge(&mut self, other: Self) {
         /// A shorter value, such as `true` or a number, can be equal by chance.
         const MIN_DUPLICATE_LENGTH: usize = 9;
-        for (mut key, value) in other.0 {
-            if self
-                .0
-                .iter()
-                .any(|(_, kept)| kept.get() == value.get() && value.get().len() >= MIN_DUPLICATE_LENGTH)
-            {
+        if other.as_slice().is_empty() {
+            return;
+        }
+        let mut fields = std::mem::take(self).into_vec();
+        for (mut key, value) in other.into_vec() {
+            if value.as_str().len() >= MIN_DUPLICATE_LENGTH && fields.iter().any(|(_, kept)| *kept == value) {
                 continue;
             }
-            while self.0.iter().any(|(name, _)| *name == key) {
+            while fields.iter().any(|(name, _)| *name == key) {
                 key.to_mut().push('_');
             }
-            self.0.push((key, value));
+            fields.push((key, value));
         }
+        *self = Self::Owned(fields);
     }
 
     pub fn into_json(self) -> Option<Json> {
-        (!self.0.is_empty()).then(|| Json::of(&self))
+        (!self.as_slice().is_empty()).then(|| Json::from_fields(self.as_slice()))
     }
-}
 
-impl Serialize for Fields<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
-    }
-}
-
-impl<'a> Deserialize<'a> for Fields<'a> {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Object;
-        impl<'a> Visitor<'a> for Object {
-            type Value = Fields<'a>;
-
-            fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-                out.write_str("an object")
-            }
-
-            fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Fields<'a>, M::Error> {
-                let mut fields = Vec::with_capacity(10);
-                while let Some((Text(key), value)) = map.next_entry()? {
-                    fields.push((key, value));
-                }
-                Ok(Fields(fields))
-            }
+    fn as_slice(&self) -> &[JsonField<'a>] {
+        match self {
+            Self::Borrowed(fields) => fields,
+            Self::Owned(fields) => fields,
         }
-        deserializer.deserialize_map(Object)
+    }
+
+    fn into_vec(self) -> Vec<JsonField<'a>> {
+        match self {
+            Self::Borrowed(fields) => fields.to_vec(),
+            Self::Owned(fields) => fields,
+        }
+    }
+
+    fn remove(&mut self, position: usize) {
+        match self {
+            Self::Borrowed(fields) if position == 0 => *fields = &fields[1..],
+            Self::Borrowed(fields) => {
+                *self = Self::Owned([&fields[..position], &fields[position + 1..]].concat())
+            }
+            Self::Owned(fields) => _ = fields.remove(position),
+        }
     }
 }
 
@@ -102,29 +112,57 @@ pub(super) struct Line<'a> {
     pub fields: Fields<'a>,
 }
 
-/// Returns the lines that can be parsed, and adds a problem for each of the others.
-pub(super) fn parse_lines<'a>(trace: &'a str, problems: &mut Vec<Problem>) -> Vec<Line<'a>> {
-    let mut lines = Vec::new();
-    for (number, text) in Log::lines(trace) {
-        match parse_line(number, text) {
-            Ok(line) => lines.push(line),
-            Err(problem) => problems.push(problem),
-        }
-    }
-    lines
+/// A trace whose lines have been split into fields. One list has the fields of all lines.
+pub(super) struct SplitTrace<'a> {
+    fields: Vec<JsonField<'a>>,
+    lines: Vec<SplitLine<'a>>,
 }
 
-fn parse_line(number: usize, text: &str) -> Result<Line<'_>, Problem> {
-    if let Some(problem) = Log::overlong_line(TRACE_LOG, number, text) {
-        return Err(problem);
+struct SplitLine<'a> {
+    number: usize,
+    text: &'a str,
+    /// These are the positions of the line's fields in the list of all fields.
+    fields: Result<Range<usize>, Box<Problem>>,
+}
+
+impl<'a> SplitTrace<'a> {
+    pub fn new(trace: &'a str) -> Self {
+        /// Room for the fields of a usual run is reserved at once.
+        const USUAL_FIELD_COUNT: usize = 1024;
+        let mut all_fields = Vec::with_capacity(USUAL_FIELD_COUNT);
+        let lines = Log::lines(trace).map(|(number, text)| {
+            let start = all_fields.len();
+            let problem = Log::overlong_line(TRACE_LOG, number, text).or_else(|| {
+                let error = JsonSlice::split_object(text, &mut all_fields).err()?;
+                Some(Log::unreadable_line(TRACE_LOG, number, &error))
+            });
+            let fields = problem.map_or(Ok(start..all_fields.len()), |problem| Err(Box::new(problem)));
+            SplitLine { number, text, fields }
+        });
+        Self { lines: lines.collect(), fields: all_fields }
     }
-    let mut fields: Fields =
-        serde_json::from_str(text).map_err(|error| Log::unreadable_line(TRACE_LOG, number, &error))?;
-    let Text(kind) = fields
-        .take("type")
-        .ok_or_else(|| Problem::at_line(TRACE_LOG, number, "skipped a line that has no type"))?;
-    let iso = fields.take_raw("ts_iso");
-    let unix = fields.take("ts_unix").and_then(super::from_unix);
-    let time = unix.or_else(|| serde_json::from_str(iso?.get()).ok());
-    Ok(Line { number, text, kind, time, fields })
+
+    /// Returns the lines that can be parsed, and adds a problem for each of the others.
+    pub fn parse_lines(&self, problems: &mut Vec<Problem>) -> Vec<Line<'_>> {
+        let mut lines = Vec::with_capacity(self.lines.len());
+        for line in &self.lines {
+            match self.parse_line(line) {
+                Ok(line) => lines.push(line),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        lines
+    }
+
+    fn parse_line(&self, line: &SplitLine<'a>) -> Result<Line<'_>, Problem> {
+        let SplitLine { number, text, .. } = *line;
+        let mut fields = Fields::Borrowed(&self.fields[line.fields.clone().map_err(|problem| *problem)?]);
+        let kind = fields
+            .take_with("type", JsonSlice::to_text)
+            .ok_or_else(|| Problem::at_line(TRACE_LOG, number, "skipped a line that has no type"))?;
+        let unix = fields.take("ts_unix").and_then(super::from_unix);
+        let iso = fields.take_raw("ts_iso");
+        let time = unix.or_else(|| iso?.parse());
+        Ok(Line { number, text, kind, time, fields })
+    }
 }

@@ -4,12 +4,13 @@ use events::{
     Body, Case, Event, Json, Origin, Problem, RunFiles, RunStarted, TRACE_LOG, Timestamp, Usage,
     UsageAdjusted,
 };
-use serde_json::{Value, json};
+use serde_json::json;
+use serde_json_borrow::{OwnedValue, Value};
 use sha2::{Digest, Sha256};
 
 use super::device_ops::PhoneFacts;
-use super::line::{Line, parse_lines};
-use super::side_file::{items, read_object, text};
+use super::line::{Line, SplitTrace};
+use super::side_file::{existing, items, or_null, read_object, text};
 use super::trace::{Translated, Translator};
 use super::verdict::{VerdictSources, find_verdict};
 use super::{FORMAT, SuiteFiles, folder_name, from_unix, is_recent};
@@ -20,67 +21,64 @@ pub(super) fn import_run(files: &RunFiles, trace: &str, suite: Option<&SuiteFile
     let folder = folder_name(files.dir());
     let stored_meta = read_object(files, META_FILE, &mut problems);
     let meta_is_missing = stored_meta.is_none() && problems.is_empty();
-    let meta = stored_meta.as_ref().unwrap_or(&Value::Null);
+    let meta = or_null(&stored_meta);
     let finished_row = suite.and_then(|suite| suite.finished_row(&folder));
     let row = finished_row.or_else(|| suite?.planned_row(&folder)).unwrap_or(&Value::Null);
 
-    let lines = parse_lines(trace, &mut problems);
+    let trace = SplitTrace::new(trace);
+    let lines = trace.parse_lines(&mut problems);
     if lines.is_empty() && stored_meta.is_some() {
         problems.push(Problem::in_file(TRACE_LOG, "has no events, so the steps are unknown"));
     }
-    if let Some(version) = meta["schema_version"].as_str().filter(|version| !version.starts_with("1.")) {
+    if let Some(version) = meta.get("schema_version").as_str().filter(|version| !version.starts_with("1.")) {
         problems
             .push(Problem::in_file(META_FILE, format!("is of version {version}, and was read as version 1")));
     }
     let run_uid = run_uid(&folder, &lines);
-    let meta_time = |key: &str| meta["timestamps"][key].as_f64().and_then(from_unix);
+    let meta_time = |key: &str| meta.get("timestamps").get(key).as_f64().and_then(from_unix);
     let first_time = lines.iter().filter_map(|line| line.time).chain(meta_time("started_at_unix")).min();
     let started_at = first_time.unwrap_or_else(|| modified_at(files));
     let serial = [
-        &meta["device"]["serial"],
-        &meta["run"]["device_serial"],
-        &finished_row.unwrap_or(&Value::Null)["device_serial"],
+        meta.get("device").get("serial"),
+        meta.get("run").get("device_serial"),
+        finished_row.unwrap_or(&Value::Null).get("device_serial"),
     ];
     let phone = PhoneFacts::new(serial.into_iter().find_map(text), &lines);
-    let has_outcome = meta["outcome"].is_object() || finished_row.is_some();
+    let has_outcome = meta.get("outcome").is_object() || finished_row.is_some();
     // Outside a suite, `meta.json` names client classes instead of models.
-    let models = if meta["test_case_id"].is_string() { &meta["models"] } else { &Value::Null };
-    let Translated { events: trace_events, screens, phone, ending } =
+    let models = if meta.get("test_case_id").is_string() { meta.get("models") } else { &Value::Null };
+    let Translated { mut events, screens, phone, ending } =
         Translator::new(files, models, phone, started_at, &mut problems).translate(lines, has_outcome);
 
     let case = case_of(meta, row, &folder, suite);
     let started = RunStarted {
         run_uid,
         origin: if case.is_some() { Origin::Test } else { Origin::Run },
-        goal: [&meta["user_instruction"], &meta["test_case_title"], &row["title"]]
+        goal: [meta.get("user_instruction"), meta.get("test_case_title"), row.get("title")]
             .into_iter()
             .find_map(text)
             .or_else(|| goal_from_console(files)),
         device: phone.serial,
         device_model: phone.model,
-        app: text(&meta["app_package"]).or_else(|| suite?.app()),
-        model: text(&models["fast_agent"]),
-        producer: text(&meta["harmonyrun_version"]).map(|version| format!("harmonyrun (Python) {version}")),
-        config: meta.get("run").map(Json::of),
+        app: text(meta.get("app_package")).or_else(|| suite?.app()),
+        model: text(models.get("fast_agent")),
+        producer: text(meta.get("harmonyrun_version"))
+            .map(|version| format!("harmonyrun (Python) {version}")),
+        config: existing(meta, "run").map(Json::of),
         case,
         ..RunStarted::default()
     };
     let extra =
         stored_meta.as_ref().map(|meta| Json::of(&std::collections::BTreeMap::from([("meta", meta)])));
-    let mut events = Vec::with_capacity(trace_events.len() + 3);
-    events.push(Event {
-        seq: 0,
-        ts: started_at,
-        step: None,
-        body: Body::RunStarted(Box::new(started)),
-        extra,
-    });
-    events.extend(trace_events);
+    events.insert(
+        0,
+        Event { seq: 0, ts: started_at, step: None, body: Body::RunStarted(Box::new(started)), extra },
+    );
 
     let last_time =
         events.iter().map(|event| event.ts).chain(meta_time("finished_at_unix")).max().unwrap_or(started_at);
     let finished = find_verdict(&VerdictSources {
-        meta: stored_meta.as_ref(),
+        meta: stored_meta.as_ref().map(OwnedValue::get_value),
         row: finished_row,
         events: &events,
         ending: &ending,
@@ -92,7 +90,7 @@ pub(super) fn import_run(files: &RunFiles, trace: &str, suite: Option<&SuiteFile
             "is missing; the verdict and the totals come from the other files",
         ));
     }
-    let adjustment = usage_missing_from_trace(&meta["llm_usage"], &events);
+    let adjustment = usage_missing_from_trace(meta.get("llm_usage"), &events);
     let mut add =
         |body, extra| events.push(Event { seq: events.len() as u64, ts: last_time, step: None, body, extra });
     if let Some(adjustment) = adjustment {
@@ -100,7 +98,7 @@ pub(super) fn import_run(files: &RunFiles, trace: &str, suite: Option<&SuiteFile
     }
     if let Some(finished) = finished {
         let row_facts = finished_row
-            .map(|row| json!({"duration_seconds": row["duration_seconds"], "error": row["error"]}));
+            .map(|row| json!({"duration_seconds": row.get("duration_seconds"), "error": row.get("error")}));
         add(Body::RunFinished(finished), row_facts.map(Json::from));
     }
     ImportedRun { format: FORMAT, events, screens, problems, is_live }
@@ -120,7 +118,7 @@ fn modified_at(files: &RunFiles) -> Timestamp {
 }
 
 fn case_of(meta: &Value, row: &Value, folder: &str, suite: Option<&SuiteFiles>) -> Option<Case> {
-    let either = |in_meta: &str, in_row: &str| text(&meta[in_meta]).or_else(|| text(&row[in_row]));
+    let either = |in_meta: &str, in_row: &str| text(meta.get(in_meta)).or_else(|| text(row.get(in_row)));
     let case_id =
         either("test_case_id", "id").or_else(|| suite.map(|_| SuiteFiles::case_name(folder).to_owned()))?;
     Some(Case {
@@ -134,7 +132,7 @@ fn case_of(meta: &Value, row: &Value, folder: &str, suite: Option<&SuiteFiles>) 
         steps: either("test_steps", "test_steps"),
         expected_result: either("expected_result", "expected_result"),
         postconditions: either("postconditions", "postconditions"),
-        verify: [&meta["verify"], &row["verify"]]
+        verify: [meta.get("verify"), row.get("verify")]
             .into_iter()
             .find(|verify| !items(verify).is_empty())
             .map(Json::of),
@@ -168,7 +166,7 @@ fn usage_missing_from_trace(summary: &Value, events: &[Event]) -> Option<UsageAd
         }
     }
     let missing =
-        |key: &str, traced: Option<u64>| Some(summary[key].as_u64()?.saturating_sub(traced.unwrap_or(0)));
+        |key: &str, traced: Option<u64>| Some(summary.get(key).as_u64()?.saturating_sub(traced.unwrap_or(0)));
     let usage = Usage {
         input_tokens: missing("prompt_tokens", traced.input_tokens),
         output_tokens: missing("completion_tokens", traced.output_tokens),

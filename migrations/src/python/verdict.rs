@@ -1,16 +1,16 @@
 //! Derives a status and a failure kind from the tool's `success` flags and the wording of its reasons.
 
 use events::{Body, Event, FailureKind, PhaseFinished, PhaseName, RunFinished, Status};
-use serde_json::Value;
+use serde_json_borrow::Value;
 
 use super::side_file::text;
 use super::trace::TraceEnding;
 
 /// The places in which the tool may have written a verdict, with the most reliable first.
 pub(super) struct VerdictSources<'a> {
-    pub meta: Option<&'a Value>,
+    pub meta: Option<&'a Value<'a>>,
     /// This is the case's row of `report.json`, once the case has finished.
-    pub row: Option<&'a Value>,
+    pub row: Option<&'a Value<'a>>,
     pub events: &'a [Event],
     pub ending: &'a TraceEnding,
 }
@@ -22,11 +22,13 @@ pub(super) fn find_verdict(sources: &VerdictSources) -> Option<RunFinished> {
     if success {
         return Some(RunFinished::new(Status::Passed, reason));
     }
-    if row["skipped"] == true || reason.as_deref().is_some_and(|reason| reason.starts_with("Skipped:")) {
+    if row.get("skipped").as_bool() == Some(true)
+        || reason.as_deref().is_some_and(|reason| reason.starts_with("Skipped:"))
+    {
         return Some(RunFinished::new(Status::Skipped, reason));
     }
     let failed_phase = finished_phases(sources.events).find(|end| !end.ok);
-    let mut crash = text(&row["error"]);
+    let mut crash = text(row.get("error"));
     // A case that crashed has no reason of its own, so the reason of its failed phase describes the crash.
     if crash.is_none() && reason.is_none() {
         crash = failed_phase.and_then(|end| end.reason.clone());
@@ -52,10 +54,10 @@ pub(super) fn find_verdict(sources: &VerdictSources) -> Option<RunFinished> {
 
 /// Returns whether the run succeeded, and why, from the most reliable source that exists.
 fn find_outcome(sources: &VerdictSources) -> Option<(bool, Option<String>)> {
-    let outcome_in = |value: &Value| Some((value["success"].as_bool()?, text(&value["reason"])));
+    let outcome_in = |value: &Value| Some((value.get("success").as_bool()?, text(value.get("reason"))));
     if let Some(meta) = sources.meta {
         // After Ctrl-C a case has a meta.json, without an outcome.
-        return outcome_in(&meta["outcome"]);
+        return outcome_in(meta.get("outcome"));
     }
     if let Some(row) = sources.row {
         return outcome_in(row);

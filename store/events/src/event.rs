@@ -1,7 +1,7 @@
 //! One line of a log: the envelope that every event has, and the list of event types.
 
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 use serde_with::skip_serializing_none;
 
@@ -83,18 +83,30 @@ macro_rules! bodies {
                 }
             }
 
-            pub(crate) fn parse(kind: &str, line: &str) -> serde_json::Result<Self> {
+            /// Reads a body of the type `kind` from `fields`, or returns `None` if that type is unknown.
+            pub(crate) fn deserialize_known<'a, D: Deserializer<'a>>(
+                kind: &str,
+                fields: D,
+            ) -> Result<Option<Self>, D::Error> {
                 Ok(match kind {
-                    $($name => Self::$variant(serde_json::from_str(line)?),)*
-                    _ => {
-                        let mut fields: Map<String, Value> = serde_json::from_str(line)?;
-                        fields.retain(|key, _| !ENVELOPE_FIELDS.contains(&key.as_str()));
-                        Self::Unknown { kind: kind.to_owned(), fields }
-                    }
+                    $($name => Some(Self::$variant(Deserialize::deserialize(fields)?)),)*
+                    _ => None,
                 })
             }
         }
     };
+}
+
+impl Body {
+    /// Reads a body of the type `kind` from `line`, whose syntax has been checked already.
+    pub(crate) fn parse(kind: &str, line: &str) -> serde_json::Result<Self> {
+        if let Some(body) = Self::deserialize_known(kind, &mut serde_json::Deserializer::from_str(line))? {
+            return Ok(body);
+        }
+        let mut fields: Map<String, Value> = serde_json::from_str(line)?;
+        fields.retain(|key, _| !ENVELOPE_FIELDS.contains(&key.as_str()));
+        Ok(Self::Unknown { kind: kind.to_owned(), fields })
+    }
 }
 
 const ENVELOPE_FIELDS: [&str; 6] = ["v", "seq", "ts", "type", "step", "extra"];

@@ -1,9 +1,11 @@
 //! Reads the files of a run without following a path or a link out of its folder.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+
+use crate::folder_handle::FolderHandle;
 
 /// The file name of a run's log.
 pub const TRACE_LOG: &str = "trace.jsonl";
@@ -24,6 +26,8 @@ pub fn decode_text(bytes: &[u8]) -> (std::borrow::Cow<'_, str>, bool) {
 /// is never trusted to stay inside the folder.
 pub struct RunFiles {
     dir: PathBuf,
+    /// The folder is opened by the first read.
+    handle: OnceCell<Option<FolderHandle>>,
     /// The subfolders that are known not to be links. A run names thousands of files in only three folders.
     plain_folders: RefCell<Vec<String>>,
     unread: RefCell<Vec<String>>,
@@ -32,7 +36,12 @@ pub struct RunFiles {
 impl RunFiles {
     /// Creates a reader for the files under `dir`. It does not touch the disk yet.
     pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), plain_folders: RefCell::default(), unread: RefCell::default() }
+        Self {
+            dir: dir.to_owned(),
+            handle: OnceCell::new(),
+            plain_folders: RefCell::default(),
+            unread: RefCell::default(),
+        }
     }
 
     /// Returns the folder that file names are relative to.
@@ -67,6 +76,19 @@ impl RunFiles {
         Ok((path, metadata.len()))
     }
 
+    /// Returns true if the folder certainly has no file, folder or link called `name`.
+    pub fn lacks(&self, name: &str) -> bool {
+        Self::is_plain_name(name)
+            && self.is_link(name).is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    }
+
+    fn is_link(&self, name: &str) -> io::Result<bool> {
+        match self.handle.get() {
+            Some(Some(handle)) => handle.is_link(name),
+            _ => Ok(fs::symlink_metadata(self.dir.join(name))?.is_symlink()),
+        }
+    }
+
     fn has_linked_parent(&self, name: &str) -> io::Result<bool> {
         let mut known = self.plain_folders.borrow_mut();
         for (end, _) in name.match_indices('/') {
@@ -74,7 +96,7 @@ impl RunFiles {
             if known.iter().any(|plain| plain == folder) {
                 continue;
             }
-            if fs::symlink_metadata(self.dir.join(folder))?.is_symlink() {
+            if self.is_link(folder)? {
                 return Ok(true);
             }
             known.push(folder.to_owned());
@@ -99,8 +121,21 @@ impl RunFiles {
         self.unread.into_inner()
     }
 
-    fn read_within_limit(&self, name: &str) -> io::Result<Vec<u8>> {
+    /// Opens the file that [`Self::locate`] would find, and returns it with its size.
+    pub(crate) fn open(&self, name: &str) -> io::Result<(File, u64)> {
+        if let Some(handle) = self.handle.get_or_init(|| FolderHandle::open(&self.dir))
+            && Self::is_plain_name(name)
+            && !self.has_linked_parent(name)?
+            && let Some(opened) = handle.open_regular_file(name)?
+        {
+            return Ok(opened);
+        }
         let (path, size) = self.locate(name)?;
+        Ok((File::open(path)?, size))
+    }
+
+    fn read_within_limit(&self, name: &str) -> io::Result<Vec<u8>> {
+        let (file, size) = self.open(name)?;
         if size > MAX_FILE_MIB << 20 {
             return Err(io::Error::new(
                 ErrorKind::FileTooLarge,
@@ -108,7 +143,7 @@ impl RunFiles {
             ));
         }
         let mut bytes = Vec::with_capacity(size as usize);
-        File::open(path)?.take(size).read_to_end(&mut bytes)?;
+        file.take(size).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 

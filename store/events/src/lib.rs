@@ -21,6 +21,7 @@ mod action;
 mod event;
 mod files;
 mod fold;
+mod folder_handle;
 mod json;
 mod log;
 mod problem;
@@ -40,7 +41,7 @@ pub use fold::{
     CaseResult, LAUNCHER, LlmCall, Phase, Run, Step, SuiteRun, SuiteStatus, Timed, ToolUse, Totals,
     millis_between,
 };
-pub use json::Json;
+pub use json::{Json, JsonField, JsonSlice};
 pub use log::{
     Log, LogWriter, NewerFormat, WriteError, has_had_a_writer, is_being_written, is_locked, read_log,
 };

@@ -203,7 +203,8 @@ impl Bounds {
 
     /// Parses `left,top,right,bottom`, or returns `None` if `text` does not start with four whole numbers.
     pub fn parse(text: &str) -> Option<Self> {
-        let mut numbers = text.split(',').map(|number| number.trim().parse().ok());
+        // An array as the pattern is faster than a `char` on pieces that are this short.
+        let mut numbers = text.split([',']).map(|number| number.trim().parse().ok());
         let mut next = || numbers.next().flatten();
         Some(Self { left: next()?, top: next()?, right: next()?, bottom: next()? })
     }
@@ -224,12 +225,27 @@ impl Serialize for Bounds {
 /// Text that is not four numbers gives an empty rectangle, so that one odd element does not lose the whole screen.
 impl<'de> Deserialize<'de> for Bounds {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::parse(&String::deserialize(deserializer)?).unwrap_or_default())
+        deserializer.deserialize_str(TextVisitor(|text: &str| Self::parse(text).unwrap_or_default()))
+    }
+}
+
+/// Converts a string while it is being read, which saves a copy of it for each element.
+struct TextVisitor<F>(F);
+
+impl<T, F: FnOnce(&str) -> T> serde::de::Visitor<'_> for TextVisitor<F> {
+    type Value = T;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a string")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<T, E> {
+        Ok(self.0(text))
     }
 }
 
 mod checked_state {
-    use serde::{Deserialize, Deserializer, Serializer};
+    use serde::{Deserializer, Serializer};
 
     pub fn serialize<S: Serializer>(checked: &Option<bool>, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(match checked {
@@ -240,8 +256,8 @@ mod checked_state {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
-        let state = String::deserialize(deserializer)?;
-        Ok(state.strip_prefix("isChecked=").map(|flag| flag == "True"))
+        let parse = |state: &str| state.strip_prefix("isChecked=").map(|flag| flag == "True");
+        deserializer.deserialize_str(super::TextVisitor(parse))
     }
 }
 

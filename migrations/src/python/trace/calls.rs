@@ -6,6 +6,7 @@ use events::{
     ToolCalled, ToolRequest, ToolReturned, Usage, millis_before,
 };
 use serde::Deserialize;
+use serde_json_borrow::Value;
 
 use super::Translator;
 use crate::python::debug_logs::LoggedCall;
@@ -62,7 +63,7 @@ impl<'a> Translator<'a> {
             model: logged
                 .as_ref()
                 .and_then(|logged| logged.model.clone())
-                .or_else(|| text(&self.models[&role])),
+                .or_else(|| text(self.models.get(role.as_str()))),
             role: Some(role),
             prompt: logged.map(|logged| self.prepare_prompt(logged.prompt)).unwrap_or_default(),
         };
@@ -160,9 +161,10 @@ impl<'a> Translator<'a> {
 
     fn target_of(&self, args: &Json) -> Option<&Element> {
         let elements = &self.current_screen()?.1?.elements;
-        let args = args.to_value();
+        let args: Value = serde_json::from_str(args.as_str()).ok()?;
         // The tool accepts "3" in place of 3.
-        let number = |key: &str| args[key].as_i64().or_else(|| args[key].as_str()?.trim().parse().ok());
+        let number =
+            |key: &str| args.get(key).as_i64().or_else(|| args.get(key).as_str()?.trim().parse().ok());
         if let Some(index) = number("index") {
             return elements.iter().find(|element| element.index.map(i64::from) == Some(index));
         }

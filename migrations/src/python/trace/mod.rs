@@ -12,12 +12,12 @@ use events::{
     AgentNotice, AgentNoticeKind, Body, DeviceOp, Event, Log, PhaseFinished, PhaseName, PhaseStarted,
     Problem, RunFiles, Screens, TRACE_LOG, Timestamp,
 };
-use serde_json::Value;
+use serde_json_borrow::Value;
 
 use super::debug_logs::{self, LoggedCall};
 use super::device_ops::{DEVICE_LINE, PhoneFacts};
 use super::line::{Fields, Line};
-use steps::{OpenStep, ScreenFile, StepEnd};
+use steps::{OpenStep, ScreenFile, StepEnd, seq_of};
 
 /// A line of details is matched only with this many of the latest events, which keeps a long step fast.
 const MAX_EVENTS_SEARCHED: usize = 64;
@@ -36,6 +36,12 @@ struct PendingOp<'a> {
     ended_at: Timestamp,
     op: DeviceOp,
     extra: Fields<'a>,
+}
+
+impl<'a> PendingOp<'a> {
+    fn into_draft(self, step: Option<u32>) -> Draft<'a> {
+        Draft { ts: self.ended_at, step, body: Body::DeviceOp(self.op), extra: self.extra }
+    }
 }
 
 /// What the trace says about how the run ended.
@@ -58,7 +64,7 @@ pub(super) struct Translated {
 pub(super) struct Translator<'a> {
     files: &'a RunFiles,
     /// This JSON object has a case's configured model for each role.
-    models: &'a Value,
+    models: &'a Value<'a>,
     problems: &'a mut Vec<Problem>,
     phone: PhoneFacts,
     logged_calls: VecDeque<LoggedCall>,
@@ -83,7 +89,7 @@ pub(super) struct Translator<'a> {
 impl<'a> Translator<'a> {
     pub fn new(
         files: &'a RunFiles,
-        models: &'a Value,
+        models: &'a Value<'a>,
         phone: PhoneFacts,
         start: Timestamp,
         problems: &'a mut Vec<Problem>,
@@ -118,13 +124,14 @@ impl<'a> Translator<'a> {
         }
         self.flush_logged_calls(None);
         self.end_step(if ended_normally { StepEnd::AtLastEvent } else { StepEnd::CutOff });
-        let events = (1..).zip(self.drafts).map(|(seq, Draft { ts, step, body, extra })| Event {
-            seq,
-            ts,
-            step,
-            body,
-            extra: extra.into_json(),
-        });
+        let events =
+            self.drafts.into_iter().enumerate().map(|(position, Draft { ts, step, body, extra })| Event {
+                seq: seq_of(position),
+                ts,
+                step,
+                body,
+                extra: extra.into_json(),
+            });
         Translated { events: events.collect(), screens: self.screens, phone: self.phone, ending: self.ending }
     }
 
@@ -255,20 +262,19 @@ impl<'a> Translator<'a> {
         self.drafts.len() - 1
     }
 
-    fn add_ops(&mut self, ops: impl IntoIterator<Item = PendingOp<'a>>) {
-        for PendingOp { ended_at, op, extra, .. } in ops {
-            self.push(ended_at, Body::DeviceOp(op), extra);
-        }
+    /// Moves the first `count` pending operations into the current step.
+    fn add_ops(&mut self, count: usize) {
+        let step = self.step_number();
+        self.drafts.extend(self.pending.drain(..count).map(|pending| pending.into_draft(step)));
     }
 
     fn flush_pending_ops(&mut self) {
-        let ops = std::mem::take(&mut self.pending);
-        self.add_ops(ops);
+        self.add_ops(self.pending.len());
     }
 
     fn new_id(&mut self, prefix: &str) -> String {
         self.id_count += 1;
-        format!("{prefix}{}", self.id_count)
+        [prefix, itoa::Buffer::new().format(self.id_count)].concat()
     }
 }
 

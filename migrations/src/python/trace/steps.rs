@@ -117,14 +117,16 @@ impl<'a> Translator<'a> {
     pub(super) fn begin_step(&mut self, at_the_latest: Timestamp) {
         let started_at =
             self.announced_at.take().map_or(at_the_latest, |announced| announced.min(at_the_latest));
-        let (own, earlier): (Vec<_>, Vec<_>) =
-            self.pending.drain(..).partition(|pending| pending.started_at >= started_at);
-        self.add_ops(earlier);
+        let step = self.step_number();
+        let earlier = self.pending.extract_if(.., |pending| pending.started_at < started_at);
+        self.drafts.extend(earlier.map(|pending| pending.into_draft(step)));
+        let own = std::mem::take(&mut self.pending);
         self.end_step(StepEnd::At(started_at));
         self.step_count += 1;
         self.step = Some(OpenStep { number: self.step_count, screen: None, reply: None });
         self.push(started_at, Body::StepStarted(StepStarted::default()), Fields::default());
-        self.add_ops(own);
+        self.pending = own;
+        self.flush_pending_ops();
     }
 
     /// Ends the open step, if there is one.
@@ -135,8 +137,7 @@ impl<'a> Translator<'a> {
         if self.step.is_some() {
             self.add_calls_never_made();
             let acting = self.pending.iter().rposition(|pending| pending.op.acts).map_or(0, |last| last + 1);
-            let own: Vec<_> = self.pending.drain(..acting).collect();
-            self.add_ops(own);
+            self.add_ops(acting);
             let finished_at = match end {
                 StepEnd::At(time) => Some(time),
                 StepEnd::AtLastEvent => Some(self.drafts.last().map_or(self.clock, |draft| draft.ts)),
@@ -152,6 +153,6 @@ impl<'a> Translator<'a> {
 }
 
 /// Returns the `seq` that the draft at `position` will get.
-fn seq_of(position: usize) -> u64 {
+pub(super) fn seq_of(position: usize) -> u64 {
     position as u64 + 1
 }

@@ -8,6 +8,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use crate::RunFiles;
+
 fn lock_path(log: &Path) -> PathBuf {
     log.with_extension("lock")
 }
@@ -25,8 +27,18 @@ pub fn is_being_written(log: &Path) -> bool {
 
 /// Returns true if a live process holds an exclusive lock on the file `lock`.
 pub fn is_locked(lock: &Path) -> bool {
-    lock.is_file()
-        && File::open(lock).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    lock.is_file() && File::open(lock).is_ok_and(|file| is_held(&file))
+}
+
+fn is_held(lock: &File) -> bool {
+    matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock))
+}
+
+impl RunFiles {
+    /// Returns true if a live process holds the log `name` open for writing.
+    pub fn is_being_written(&self, name: &str) -> bool {
+        self.open(&lock_path(Path::new(name)).to_string_lossy()).is_ok_and(|(lock, _)| is_held(&lock))
+    }
 }
 
 /// Takes the lock of `log`, or returns `None` if another writer keeps it.

@@ -2,6 +2,7 @@
 
 mod line;
 mod lock;
+mod one_pass;
 mod reader;
 mod redact;
 mod writer;

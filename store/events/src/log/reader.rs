@@ -5,10 +5,13 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::Deserialize;
 
+use super::one_pass::parse_usual_line;
 use crate::event::FORMAT_VERSION;
 use crate::{Body, Event, Json, Problem, Timestamp, decode_text};
 
 pub(super) const MAX_LINE_MIB: usize = 16;
+/// Room is reserved for an event on each line, but a damaged file may have any number of line breaks.
+const MAX_EVENTS_RESERVED: usize = 1 << 16;
 
 /// What could be read from a log file, and what could not.
 #[derive(Debug, Default)]
@@ -43,9 +46,10 @@ struct Envelope<'a> {
 pub fn read_log(file: &str, bytes: &[u8]) -> Result<Log, NewerFormat> {
     let mut log = Log::default();
     let mut unknown_kinds = BTreeSet::new();
-    let mut seen = HashSet::new();
+    let mut repeats = RepeatFinder::default();
     let mut follows_damage = false;
     let (text, had_invalid_bytes) = decode_text(bytes);
+    log.events.reserve(memchr::memchr_iter(b'\n', text.as_bytes()).count().min(MAX_EVENTS_RESERVED));
     for (number, line) in Log::lines(&text) {
         let parsed = match Log::overlong_line(file, number, line) {
             Some(problem) => Err(problem),
@@ -59,8 +63,7 @@ pub fn read_log(file: &str, bytes: &[u8]) -> Result<Log, NewerFormat> {
                 continue;
             }
         };
-        // A line is a repeat only if its time is the same too. Otherwise one wrong digit would lose a second line.
-        if !seen.insert((event.seq, event.ts)) {
+        if repeats.is_repeat(&event, &log.events) {
             let message = format!("skipped a line that repeats seq {}", event.seq);
             log.problems.push(Problem::at_line(file, number, message));
             continue;
@@ -85,8 +88,37 @@ pub fn read_log(file: &str, bytes: &[u8]) -> Result<Log, NewerFormat> {
     Ok(log)
 }
 
+/// Recognises the lines that a log has twice.
+#[derive(Default)]
+struct RepeatFinder {
+    highest_seq: Option<u64>,
+    /// This is filled only when a `seq` fails to rise, which never happens in an undamaged log.
+    seen: HashSet<(u64, Timestamp)>,
+}
+
+impl RepeatFinder {
+    /// `kept` has all the earlier events that were not repeats.
+    fn is_repeat(&mut self, event: &Event, kept: &[Event]) -> bool {
+        if Some(event.seq) > self.highest_seq {
+            self.highest_seq = Some(event.seq);
+            return false;
+        }
+        // A line is a repeat only if its time is the same too. Otherwise one wrong digit would lose a second line.
+        self.seen.extend(kept[self.seen.len()..].iter().map(|event| (event.seq, event.ts)));
+        self.seen.contains(&(event.seq, event.ts))
+    }
+}
+
 /// Parses one line. The outer error makes the whole log unreadable, and the inner error only this line.
 pub(super) fn parse_line(line: &str) -> Result<serde_json::Result<Event>, NewerFormat> {
+    match parse_usual_line(line) {
+        Some(event) => Ok(Ok(event)),
+        None => parse_any_line(line),
+    }
+}
+
+/// Parses a line whose fields may be in any order. It reads the envelope first, and then the body.
+pub(super) fn parse_any_line(line: &str) -> Result<serde_json::Result<Event>, NewerFormat> {
     #[derive(Deserialize)]
     struct Version {
         v: u64,
@@ -109,7 +141,14 @@ pub(super) fn parse_line(line: &str) -> Result<serde_json::Result<Event>, NewerF
 impl Log {
     /// Returns the lines that are not blank, each with its number, counted from 1.
     pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-        (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().is_empty())
+        // This does the same as `str::lines`, which takes several times as long to find the end of a line.
+        let mut start = 0;
+        let lines = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]).map(move |end| {
+            let line = &text[start..end];
+            start = end + 1;
+            line.strip_suffix('\r').filter(|_| end < text.len()).unwrap_or(line)
+        });
+        (1..).zip(lines).filter(|(_, line)| !line.trim_start().is_empty())
     }
 
     /// Returns a problem if `line` is too long to parse. Parsing can take thirty times the line's size in

@@ -1,5 +1,6 @@
 //! Tests of the public interface: logs are written, damaged, redacted, read back and folded.
 
+mod files;
 mod fold;
 mod keys;
 mod redaction;

@@ -1,9 +1,14 @@
 //! JSON that the log stores without interpreting it.
 
+mod scan;
+mod slice;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
+
+pub use slice::{JsonField, JsonSlice};
 
 /// A JSON value kept as its text, since most of a log is copied and never inspected.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,12 +41,6 @@ impl Json {
     }
 }
 
-impl From<&RawValue> for Json {
-    fn from(raw: &RawValue) -> Self {
-        Self(raw.to_owned())
-    }
-}
-
 impl From<Value> for Json {
     fn from(value: Value) -> Self {
         Self::of(&value)
@@ -51,7 +50,7 @@ impl From<Value> for Json {
 /// The default is the empty object.
 impl Default for Json {
     fn default() -> Self {
-        Self::of(&serde_json::Map::new())
+        Self::from_fields(&[])
     }
 }
 
