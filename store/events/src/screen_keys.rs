@@ -1,7 +1,6 @@
 //! Hashes that identify a screen. They come from its stored elements, so runs of every format have them.
 
 use std::collections::BTreeSet;
-use std::hash::Hasher;
 
 use crate::{Element, ElementRole, ScreenSeen};
 use twox_hash::XxHash64;
@@ -56,20 +55,20 @@ fn landmarks(elements: &[Element]) -> BTreeSet<(&str, String)> {
 }
 
 /// Hashes explicit bytes rather than using `Hash`, so that a key is the same on every machine and Rust
-/// release.
-struct KeyHasher(XxHash64);
+/// release. It collects the bytes first, because hashing many short pieces is slower.
+struct KeyHasher(Vec<u8>);
 
 impl KeyHasher {
     fn for_page(seen: &ScreenSeen) -> Self {
-        let mut key = Self(XxHash64::with_seed(0));
+        let mut key = Self(Vec::with_capacity(1024));
         key.add(seen.app.as_deref().unwrap_or(""));
         key.add(seen.page.as_deref().unwrap_or(""));
         key
     }
 
     fn add(&mut self, text: &str) {
-        self.0.write(text.as_bytes());
-        self.0.write(&[0xff]);
+        self.0.extend_from_slice(text.as_bytes());
+        self.0.push(0xff);
     }
 
     fn add_element(&mut self, element: &Element) {
@@ -79,16 +78,15 @@ impl KeyHasher {
         self.add(element.placeholder.as_deref().unwrap_or(""));
         let bounds = element.bounds;
         for edge in [bounds.left, bounds.top, bounds.right, bounds.bottom] {
-            self.0.write(&edge.to_le_bytes());
+            self.0.extend(edge.to_le_bytes());
         }
         let checked = element.checked == Some(true);
-        self.0.write(
-            &[checked, element.selected, element.highlighted, element.disabled, element.focused]
-                .map(u8::from),
+        self.0.extend(
+            [checked, element.selected, element.highlighted, element.disabled, element.focused].map(u8::from),
         );
     }
 
     fn finish(self) -> String {
-        format!("{:016x}", self.0.finish())
+        format!("{:016x}", XxHash64::oneshot(0, &self.0))
     }
 }

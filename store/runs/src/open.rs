@@ -109,6 +109,47 @@ fn import_suite_run_of(case: &Path) -> Option<ImportedSuiteRun> {
 
 /// Opens the run at `path`, which may be a case of `suite_run`, and redacts `secrets` and its own passwords.
 pub(crate) fn open(path: &Path, suite_run: Option<&ImportedSuiteRun>, secrets: &Redactor) -> OpenedRun {
+    open_unfolded(path, suite_run, secrets).fold()
+}
+
+/// A run that has been read and redacted. It is folded last, so that more redaction does not need another fold.
+pub(crate) struct UnfoldedRun {
+    path: PathBuf,
+    opened: OpenedRun,
+}
+
+impl UnfoldedRun {
+    pub fn event_count(&self) -> usize {
+        self.opened.events.len()
+    }
+
+    pub fn redactor(&self) -> &Redactor {
+        &self.opened.redactor
+    }
+
+    /// Redacts the run as [`OpenedRun::redact`] does.
+    pub fn redact(&mut self, redactor: &Redactor) {
+        self.opened.adopt_redactor(redactor);
+    }
+
+    pub fn fold(self) -> OpenedRun {
+        let Self { path, mut opened } = self;
+        opened.fold();
+        if opened.run.status() == Status::Running {
+            // A line that is still being written is not damaged.
+            opened.problems.retain(|problem| !problem.is_cut_short);
+        }
+        opened.recording_notes = RecordingNotes::find(&path, &opened.run);
+        opened
+    }
+}
+
+/// Does all that [`open`] does before the fold.
+pub(crate) fn open_unfolded(
+    path: &Path,
+    suite_run: Option<&ImportedSuiteRun>,
+    secrets: &Redactor,
+) -> UnfoldedRun {
     let files = files_of(path);
     let notes_path = notes_path(path);
     let notes_name = notes_path.file_name().unwrap_or_default().to_string_lossy();
@@ -117,27 +158,27 @@ pub(crate) fn open(path: &Path, suite_run: Option<&ImportedSuiteRun>, secrets: &
         Err(problem) => OpenedRun::unreadable(problem),
     };
     if !secrets.is_empty() {
-        opened.redact(&opened.redactor.merged_for_run(secrets, &opened.events));
+        opened.adopt_redactor(&opened.redactor.merged_for_run(secrets, &opened.events));
     }
-    opened.recording_notes = RecordingNotes::find(path, &opened.run);
 
     // The run's stamp changes if its notes or a side file appear, so those need not be listed.
     let is_stamped = |name: &str| name == notes_name || migrations::run_side_files().any(|file| file == name);
+    // A file that is only absent is no problem, so it need not be looked for again.
+    let has_problem = |name: &str| opened.problems.iter().any(|problem| problem.file == name);
     let mut folders = HashSet::new();
     opened.missing_files = (files.into_unread().into_iter().rev())
-        .filter(|name| !is_stamped(name) || path.join(name).exists())
+        .filter(|name| !is_stamped(name) || (has_problem(name) && path.join(name).exists()))
         .filter(|name| folders.insert(name.split('/').next().map(str::to_owned)))
         .collect();
-    opened
+    UnfoldedRun { path: path.to_owned(), opened }
 }
 
 impl OpenedRun {
     /// Redacts the run with `redactor` from now on. `redactor` must cover everything that the run's own
     /// covers.
     pub fn redact(&mut self, redactor: &Redactor) {
-        if self.redactor.lacks_secrets_of(redactor) {
-            self.redactor = redactor.clone().with_withholding_from(&self.redactor);
-            self.redact_and_fold();
+        if self.adopt_redactor(redactor) {
+            self.fold();
         }
     }
 
@@ -166,11 +207,7 @@ impl OpenedRun {
             ..Self::default()
         };
         opened.run.is_live = is_live;
-        opened.redact_and_fold();
-        if opened.run.status() == Status::Running {
-            // A line that is still being written is not damaged.
-            opened.problems.retain(|problem| !problem.is_cut_short);
-        }
+        opened.apply_redactor();
         opened
     }
 
@@ -181,13 +218,26 @@ impl OpenedRun {
         Self { run, problems: vec![problem], ..Self::default() }
     }
 
-    fn redact_and_fold(&mut self) {
+    /// Applies `redactor` and returns true, unless the run's own redactor has all its secrets already.
+    fn adopt_redactor(&mut self, redactor: &Redactor) -> bool {
+        let has_new_secrets = self.redactor.lacks_secrets_of(redactor);
+        if has_new_secrets {
+            self.redactor = redactor.clone().with_withholding_from(&self.redactor);
+            self.apply_redactor();
+        }
+        has_new_secrets
+    }
+
+    fn apply_redactor(&mut self) {
         for event in self.events.iter_mut().chain(&mut self.notes) {
             self.redactor.redact_event(event);
         }
         for screen in self.screens.values_mut() {
             self.redactor.redact_screen(screen);
         }
+    }
+
+    fn fold(&mut self) {
         if self.format.is_some() {
             let is_live = self.run.is_live;
             self.run = Run::fold(&self.events);

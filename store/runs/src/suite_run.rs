@@ -69,23 +69,26 @@ impl SuiteRunFolder {
     /// The passwords of all the cases are redacted in each of them, because cases often share their
     /// preconditions.
     pub fn open_cases(&self, names: &[String], mut visit: impl FnMut(&str, OpenedRun)) -> Redactor {
+        let read = |name| {
+            open::open_unfolded(&layout::case_dir(&self.dir, name), Some(&self.imported), &self.secrets)
+        };
         let mut kept = Vec::new();
         let mut redactors = Vec::new();
         let mut event_count = 0;
         for name in names {
-            let opened = self.open_case(name);
-            event_count += opened.events.len();
-            redactors.push(opened.redactor.clone());
+            let case = read(name);
+            event_count += case.event_count();
+            redactors.push(case.redactor().clone());
             if event_count < MAX_EVENTS_IN_MEMORY {
-                kept.push(opened);
+                kept.push(case);
             }
         }
         let redactor = Redactor::union(redactors.iter().chain([&self.secrets, &self.planned_passwords()]));
         let mut kept = kept.into_iter();
         for name in names {
-            let mut opened = kept.next().unwrap_or_else(|| self.open_case(name));
-            opened.redact(&redactor);
-            visit(name, opened);
+            let mut case = kept.next().unwrap_or_else(|| read(name));
+            case.redact(&redactor);
+            visit(name, case.fold());
         }
         redactor
     }

@@ -54,7 +54,7 @@ impl Run {
             Body::ScreenSeen(seen) => self.apply_screen(event, seen),
             Body::LlmRequested(request) => {
                 let call = self.new_call(request, event.ts);
-                self.step_of(event).llm_calls.push(call);
+                push_compactly(&mut self.step_of(event).llm_calls, call);
             }
             Body::LlmReplied(reply) => {
                 let attempt = self.attempt_ended_by(event, &reply.call_id, reply.duration_ms);
@@ -68,7 +68,7 @@ impl Run {
             Body::UsageAdjusted(sum) => self.apply_usage_sum(event, sum),
             Body::ToolCalled(call) => {
                 let tool = ToolUse { started_at: event.ts, call: (**call).clone(), outcome: None };
-                self.step_of(event).tools.push(tool);
+                push_compactly(&mut self.step_of(event).tools, tool);
             }
             Body::ToolReturned(outcome) => {
                 let tools = &mut self.step_of(event).tools;
@@ -164,21 +164,34 @@ impl Run {
 
     /// Returns the unanswered attempt at `call_id`. A retry, or a reply whose request is lost, gets a new attempt.
     fn attempt_ended_by(&mut self, event: &Event, call_id: &str, duration_ms: Option<f64>) -> &mut LlmCall {
-        let started_at = millis_before(event.ts, duration_ms);
-        let lost_request = LlmRequested { call_id: call_id.to_owned(), ..LlmRequested::default() };
-        let blank = self.new_call(&lost_request, started_at);
-        let calls = &mut self.step_of(event).llm_calls;
+        let started_at = || millis_before(event.ts, duration_ms);
+        let calls = &self.step_of(event).llm_calls;
         let attempt = match calls.iter().rposition(|call| call.call_id == call_id) {
             Some(open) if calls[open].reply.is_none() && calls[open].failure.is_none() => {
-                return &mut calls[open];
+                return &mut self.step_of(event).llm_calls[open];
             }
-            Some(earlier) => {
-                LlmCall { started_at, reply: None, failure: None, answered: 0, ..calls[earlier].clone() }
+            Some(earlier) => LlmCall {
+                started_at: started_at(),
+                reply: None,
+                failure: None,
+                answered: 0,
+                ..calls[earlier].clone()
+            },
+            None => {
+                let lost_request = LlmRequested { call_id: call_id.to_owned(), ..LlmRequested::default() };
+                self.new_call(&lost_request, started_at())
             }
-            None => blank,
         };
-        calls.push_mut(attempt)
+        self.step_of(event).llm_calls.push_mut(attempt)
     }
+}
+
+/// Most steps have one model call and one tool call. Both are large, and `push` would make room for four.
+fn push_compactly<T>(items: &mut Vec<T>, item: T) {
+    if items.is_empty() {
+        items.reserve_exact(1);
+    }
+    items.push(item);
 }
 
 fn timed<T: Clone>(event: &Event, duration_ms: Option<f64>, value: &T) -> Timed<T> {

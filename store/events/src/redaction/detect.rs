@@ -1,6 +1,6 @@
 //! Finds the passwords that a run typed, from its tool calls and the screens around them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
@@ -16,6 +16,13 @@ pub const PASSWORD_PLACEHOLDER: &str = "••••••";
 pub(super) fn names_a_password(text: &str) -> bool {
     const PARTS: [&str; 7] = ["password", "passwd", "passcode", "passphrase", "密码", "密碼", "口令"];
     const WORDS: [&str; 4] = ["pwd", "pin", "psw", "cvv"];
+    let lower = text.to_ascii_lowercase();
+    if PARTS.iter().any(|part| lower.contains(part)) {
+        return true;
+    }
+    if !WORDS.iter().any(|word| lower.contains(word)) {
+        return false;
+    }
     // Ids are often in camel case, such as `loginPwdInput`.
     let mut spaced = String::new();
     let mut after_lower_case = false;
@@ -26,9 +33,7 @@ pub(super) fn names_a_password(text: &str) -> bool {
         after_lower_case = letter.is_ascii_lowercase();
         spaced.push(letter.to_ascii_lowercase());
     }
-    let lower = text.to_ascii_lowercase();
-    PARTS.iter().any(|part| lower.contains(part))
-        || spaced.split(|letter: char| !letter.is_ascii_alphabetic()).any(|word| WORDS.contains(&word))
+    spaced.split(|letter: char| !letter.is_ascii_alphabetic()).any(|word| WORDS.contains(&word))
 }
 
 /// Returns true if `text` is the dots or stars that a password field shows.
@@ -85,7 +90,7 @@ impl<'a> Typing<'a> {
         let is_ours = ToolName::parse(name).is_some_and(|tool| tool.category() == ToolCategory::Typing)
             || ActionKind::parse(name) == Some(ActionKind::InputText)
             || call.is_some_and(|call| call.into_password_field);
-        if !is_ours && !["fill", "type", "input"].iter().any(|verb| name.contains(verb)) {
+        if !is_ours && !names_a_typing_verb(name) {
             return None;
         }
         let mut args = args.to_value();
@@ -132,6 +137,13 @@ impl<'a> Typing<'a> {
     }
 }
 
+/// This runs for most events, and on such short names it is much faster than `str::contains`.
+fn names_a_typing_verb(name: &str) -> bool {
+    let starts_with_verb =
+        |rest: &[u8]| [&b"fill"[..], b"type", b"input"].iter().any(|verb| rest.starts_with(verb));
+    (0..name.len()).any(|start| starts_with_verb(&name.as_bytes()[start..]))
+}
+
 fn shows_dots_at(elements: &[Element], bounds: Bounds) -> bool {
     elements.iter().any(|element| element.bounds == bounds && is_dots(&element.text))
 }
@@ -153,7 +165,7 @@ pub fn detect_passwords(events: &[Event], screens: &Screens) -> Redactor {
         return Redactor::default();
     }
 
-    let contexts = step_contexts(events, screens);
+    let contexts = step_contexts(events, screens, &typings);
     let no_context = StepContext::default();
     let mut secrets = Vec::new();
     for typing in &typings {
@@ -245,27 +257,35 @@ fn find_typings(events: &[Event]) -> Vec<Typing<'_>> {
     typings
 }
 
-fn step_contexts<'a>(events: &'a [Event], screens: &'a Screens) -> HashMap<Option<u32>, StepContext<'a>> {
-    let mut steps: HashMap<_, StepContext> = HashMap::new();
+/// Returns the context of each step that has one of `typings`.
+fn step_contexts<'a>(
+    events: &'a [Event],
+    screens: &'a Screens,
+    typings: &[Typing],
+) -> BTreeMap<Option<u32>, StepContext<'a>> {
+    let mut steps: BTreeMap<_, _> =
+        typings.iter().map(|typing| (typing.step, StepContext::default())).collect();
     let mut awaiting_screen = None;
     for event in events {
         match &event.body {
             Body::ScreenSeen(_) => {
                 let elements = screens.get(&event.seq).map_or(&[][..], |screen| &screen.elements);
-                if let Some(acted) = awaiting_screen.take() {
-                    steps.entry(acted).or_default().after = elements;
+                if let Some(acted) = awaiting_screen.take().and_then(|acted| steps.get_mut(&acted)) {
+                    acted.after = elements;
                 }
-                let step = steps.entry(event.step).or_default();
-                if step.last_call.is_none() {
+                if let Some(step) = steps.get_mut(&event.step).filter(|step| step.last_call.is_none()) {
                     step.before = elements;
                 }
             }
             Body::LlmReplied(reply) => {
-                steps.entry(event.step).or_default().thought_names_password |=
-                    reply.text.as_deref().is_some_and(names_a_password);
+                if let Some(step) = steps.get_mut(&event.step) {
+                    step.thought_names_password |= reply.text.as_deref().is_some_and(names_a_password);
+                }
             }
             Body::ToolCalled(call) => {
-                steps.entry(event.step).or_default().last_call = Some(&call.call_id);
+                if let Some(step) = steps.get_mut(&event.step) {
+                    step.last_call = Some(&call.call_id);
+                }
                 awaiting_screen = Some(event.step);
             }
             _ => {}

@@ -1,7 +1,5 @@
 //! Redacts the strings in a JSON value.
 
-use std::borrow::Cow;
-
 use serde_json::Value;
 
 use super::redactor::{Redactor, Secret, TextContext};
@@ -60,7 +58,7 @@ impl Redactor {
         let may_hold_a_secret = raw.contains("\\u")
             || raw.contains("\\/")
             || self.secrets.iter().any(|secret| secret.is_short || secret.value.contains(['\\', '"', '\'']))
-            || matches!(self.redact_text(raw), Cow::Owned(_));
+            || self.has_match_in(raw);
         if may_hold_a_secret {
             let mut value = json.to_value();
             self.redact_json_in(&mut value, context);

@@ -23,6 +23,8 @@ const TYPED_VALUE_DELIMITERS: [(&str, &str); 4] =
 pub(super) struct Secret {
     pub value: String,
     pub placeholder: String,
+    /// The forms in which the value is searched for.
+    spellings: Arc<[String]>,
     /// The step in which the value was typed.
     pub step: Option<u32>,
     /// The value could occur by chance, so the [`TextContext`] decides whether it is replaced.
@@ -37,6 +39,7 @@ impl Secret {
         Self {
             value: value.to_owned(),
             placeholder: placeholder.to_owned(),
+            spellings: spellings(value).into(),
             step,
             is_short: length < MIN_LENGTH_ANYWHERE,
             is_replaced_in_sentences: length >= MIN_LENGTH_IN_SENTENCES,
@@ -188,20 +191,20 @@ impl Redactor {
     /// Rebuilds the matcher from the secrets and passages.
     fn compile(mut self) -> Self {
         let mut pairs = self.passages.clone();
-        for Secret { value, placeholder, is_short, .. } in &self.secrets {
+        for Secret { value, placeholder, spellings, is_short, .. } in &self.secrets {
             // A password such as `secret` must not be found again in a placeholder, so that is replaced by itself.
             for protected in [placeholder.as_str(), "${secret:"] {
                 if protected.contains(value.as_str()) {
                     pairs.push((protected.to_owned(), protected.to_owned()));
                 }
             }
-            for spelling in spellings(value) {
+            for spelling in spellings.iter() {
                 if *is_short {
                     pairs.extend(TYPED_VALUE_DELIMITERS.map(|(before, after)| {
                         (format!("{before}{spelling}{after}"), format!("{before}{placeholder}{after}"))
                     }));
                 } else {
-                    pairs.push((spelling, placeholder.clone()));
+                    pairs.push((spelling.clone(), placeholder.clone()));
                 }
             }
         }
@@ -230,6 +233,11 @@ impl Redactor {
         }
     }
 
+    /// Returns true if [`Self::redact_text`] finds something to replace in `text`.
+    pub(super) fn has_match_in(&self, text: &str) -> bool {
+        self.matcher.as_deref().is_some_and(|(automaton, _)| automaton.is_match(text))
+    }
+
     /// Redacts a sentence. A secret of three to five characters is also replaced where it appears as a word.
     pub fn redact_sentence(&self, text: &str) -> String {
         self.redact_in(text, TextContext::Sentence(None)).into_owned()
@@ -255,7 +263,7 @@ impl Redactor {
     pub fn redact_stream(&self, pending: &mut String) -> String {
         let mut text = self.redact_text(pending).into_owned();
         let secrets = self.secrets.iter().filter(|secret| secret.is_replaced_in_sentences);
-        let spellings: Vec<_> = secrets.flat_map(|secret| spellings(&secret.value)).collect();
+        let spellings: Vec<_> = secrets.flat_map(|secret| secret.spellings.iter()).collect();
         let may_start_a_secret =
             |start: &usize| spellings.iter().any(|spelling| spelling.starts_with(&text[*start..]));
         let safe_end =
@@ -282,12 +290,13 @@ impl Redactor {
     }
 
     pub(super) fn redact_in<'a>(&self, text: &'a str, context: TextContext) -> Cow<'a, str> {
-        let is_typing_command = !self.is_empty() && (text.contains("uiInput ") || text.contains("uinput "));
+        let has_short_secret = self.secrets.iter().any(|secret| secret.is_short);
+        let is_typing_command = has_short_secret && (text.contains("uiInput ") || text.contains("uinput "));
         let context = if is_typing_command { TextContext::Goal } else { context };
         let mut text = self.redact_text(text);
         for secret in self.secrets.iter().filter(|secret| secret.is_short && secret.is_replaced_in(context)) {
-            for spelling in spellings(&secret.value) {
-                if let Some(redacted) = replace_word(&text, &spelling, &secret.placeholder) {
+            for spelling in secret.spellings.iter() {
+                if let Some(redacted) = replace_word(&text, spelling, &secret.placeholder) {
                     text = redacted.into();
                 }
             }
@@ -306,6 +315,10 @@ impl Redactor {
 ///
 /// It does not require spaces around the word, because Chinese has none.
 fn replace_word(text: &str, word: &str, placeholder: &str) -> Option<String> {
+    // `contains` is much faster than `match_indices`, and most texts do not have the word.
+    if !text.contains(word) {
+        return None;
+    }
     let is_alphanumeric = |letter: char| letter.is_ascii_alphanumeric();
     let mut redacted = String::new();
     let mut copied = 0;

@@ -131,7 +131,9 @@ impl Rows {
         for event in &opened.events {
             self.json.clear();
             serde_json::to_writer(&mut self.json, &event.data()).expect("an event has a JSON form");
-            add_event(events, run_id, &opened.run, event, str::from_utf8(&self.json).expect("JSON is UTF-8"));
+            // This checks the text several times as fast as `str::from_utf8`, and does not copy it either.
+            let (json, _) = events::decode_text(&self.json);
+            add_event(events, run_id, &opened.run, event, &json);
         }
         for event in &opened.notes {
             if let Body::NoteAdded(note) = &event.body {
