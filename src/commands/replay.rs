@@ -49,8 +49,9 @@ pub async fn run(arguments: Arguments) -> CliResult {
     // A check may compare the screen with a screenshot, so the files are kept until the replay has ended.
     let dir = named.fetch(MediaChoice::Screenshots)?;
     let mut recording = RecordedRun::open(&dir, run_id, &loaded.config, arguments.heal).map_err(invalid)?;
-    if let Some(folder) = location.folder() {
-        recording.learn_from_passes_near(folder);
+    match location.folder() {
+        Some(folder) => recording.learn_from_passes_near(folder),
+        None => recording.learn_from_passes_in_store(&named)?,
     }
     if arguments.show_checks {
         let secrets = loaded.known_secrets();

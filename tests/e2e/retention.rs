@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::native::shift;
 use crate::support::suite::{failing, passing};
-use crate::support::{Lab, Server, assert_has, assert_lacks};
+use crate::support::{Lab, Server, assert_has, assert_lacks, copy_tree};
 
 impl Lab {
     fn origins_in(&self, place: &str) -> String {
@@ -104,4 +104,27 @@ fn a_run_that_is_dated_in_the_future_is_reported_and_hides_nothing() {
         lab.rows("SELECT verdict FROM suite_runs ORDER BY started_at"),
         json!([["failed"], ["passed"]])
     );
+}
+
+#[test]
+fn a_replay_still_finds_its_recording_when_the_index_prefers_a_copy_or_a_deeply_nested_run() {
+    for is_copied in [true, false] {
+        let lab = Lab::new().impatient();
+        lab.write_suite([passing("cart")]);
+        lab.test(&[]).exits(0);
+        let recording = lab.suite_dir();
+        if is_copied {
+            copy_tree(&lab.root().join("shop"), &lab.root().join("bak"));
+        } else {
+            lab.test(&[]).exits(0);
+            let (newer, nested) = (lab.suite_dir(), lab.root().join("a/b/c"));
+            std::fs::create_dir_all(&nested).unwrap();
+            std::fs::rename(&newer, nested.join(newer.file_name().unwrap())).unwrap();
+        }
+        lab.run(&["prune", "--yes", "--max-runs", "0"]).exits(0);
+        assert!(recording.is_dir(), "copied: {is_copied}");
+        let asked = lab.model().request_count();
+        lab.test(&["--replay"]).exits(0);
+        assert_eq!(lab.model().request_count(), asked);
+    }
 }

@@ -9,8 +9,8 @@ use events::{
     Status,
 };
 use replay::Script;
-use runs::passes::{History, PassSearch};
-use runs::{Location, RunId, UnredactedRun, open_unredacted_run};
+use runs::passes::{PassSearch, RootHistory, fetch_similar_passes};
+use runs::{Location, RunId, RunSelection, StoreError, UnredactedRun, open_unredacted_run};
 use runtime::{CasePlan, Passwords, Replay};
 
 /// Why a run cannot be replayed. In the messages, "it" is that run.
@@ -133,24 +133,37 @@ impl RecordedRun {
     pub fn learn_from_passes_near(&mut self, location: &Location) {
         let Some(case) = self.started.case.clone().filter(|_| self.can_learn()) else { return };
         let Some(suite_id) = &case.suite_id else { return };
-        let history = History::of(&location.root, &location.confined_to).of_suite(suite_id);
+        let history = RootHistory::of(&location.root, &location.confined_to).of_suite(suite_id);
         self.learn_from(&mut history.passes_of(&case.case_id));
+    }
+
+    /// Works like [`Self::learn_from_passes_near`], for a run in a team store. `own` selects this run.
+    pub fn learn_from_passes_in_store(&mut self, own: &RunSelection) -> Result<(), StoreError> {
+        if self.can_learn() {
+            for dir in fetch_similar_passes(&*own.store, &own.path, &self.started)? {
+                self.learn_from_pass(&dir);
+            }
+        }
+        Ok(())
     }
 
     /// Stops checking the values in which the case's other `passes` differ from this one.
     pub(crate) fn learn_from(&mut self, passes: &mut PassSearch) {
-        if !self.can_learn() {
-            return;
-        }
-        for dir in passes.similar_passes(&self.started.run_uid, self.started.app_version.as_deref()) {
-            let mut other = open_unredacted_run(&dir);
-            // A pass with other steps may have shown other values for that reason, so it teaches nothing.
-            if check_run(&other).is_ok()
-                && let Ok(script) = build_script(&mut other, &self.passwords)
-                && is_same_case(&other.run.started, &self.started)
-            {
-                self.replay.script.learn_from(&script);
+        if self.can_learn() {
+            for dir in passes.similar_passes(&self.started.run_uid, self.started.app_version.as_deref()) {
+                self.learn_from_pass(&dir);
             }
+        }
+    }
+
+    fn learn_from_pass(&mut self, dir: &Path) {
+        let mut other = open_unredacted_run(dir);
+        // A pass with other steps may have shown other values for that reason, so it teaches nothing.
+        if check_run(&other).is_ok()
+            && let Ok(script) = build_script(&mut other, &self.passwords)
+            && is_same_case(&other.run.started, &self.started)
+        {
+            self.replay.script.learn_from(&script);
         }
     }
 

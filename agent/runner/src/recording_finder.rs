@@ -7,7 +7,7 @@ use config::{LoadedConfig, warn_once};
 use events::Action;
 use replay::RecordedAction;
 use runs::RunId;
-use runs::passes::{History, PassSearch, SuiteHistory};
+use runs::passes::{PassSearch, RootHistory, SuiteHistory};
 use runtime::{Passwords, SuitePasswords};
 
 use crate::plan::{CaseIndex, SuiteRequest};
@@ -50,7 +50,7 @@ impl RecordingFinder {
         if !session.options.replay {
             return finder;
         }
-        let history = History::of(&session.loaded.config.logging.trajectory_path, &RunId::default());
+        let history = RootHistory::of(&session.loaded.config.logging.trajectory_path, &RunId::default());
         let known_passwords = suite_passwords.values();
         let mut unrecorded_ids = Vec::new();
         for (suite_position, request) in requests.iter().enumerate() {

@@ -1,11 +1,14 @@
 //! Finds the runs that pruning must keep: the recording and the last pass of each current case.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use events::Timestamp;
-use runs::passes::{Pass, Passes};
+use runs::passes::{FIELDS_OF_A_KIND, MAX_PASSES_OF_A_KIND, Pass, Passes, RootHistory};
+use runs::{RUNS_WITH_A_VERDICT, RunId};
 use serde::Deserialize;
 
+use crate::store::FileLocation;
 use crate::{NEWEST_FIRST, QueryError, Snapshot};
 
 /// A case, or a version of the app, is current for this long before its suite's newest run.
@@ -62,24 +65,40 @@ impl Snapshot {
         let files = self.rows(&files, &[]).await?;
         let cases = self.rows(&cases, &[]).await?;
         let mut passes = self.passes_by_case().await?;
-        let mut retained = HashSet::new();
-        for (case, followed_uids) in current_cases(&files, &cases) {
-            let passes = Passes::new(passes.remove(&case).unwrap_or_default());
-            retained.extend(passes.to_retain(&followed_uids).iter().map(|pass| pass.run_id.to_string()));
+        let current = current_cases(&files, &cases);
+        let mut retained = Vec::new();
+        for (case, followed_uids) in &current {
+            let passes = Passes::new(passes.remove(case).unwrap_or_default());
+            retained.extend(passes.to_retain(followed_uids).iter().map(|pass| pass.run_id.clone()));
         }
-        Ok(retained)
+        if let FileLocation::Folder(root) = &self.files_in {
+            let (root, scope) = (root.clone(), self.scope.clone());
+            let cases: Vec<CaseKey> = current.into_keys().collect();
+            let search = tokio::task::spawn_blocking(move || runs_that_replays_find(&root, &scope, cases));
+            retained.extend(search.await.map_err(QueryError::failed)?);
+        }
+        let copies: Vec<RunId> = retained.iter().flat_map(|id| self.copies_of(id)).collect();
+        Ok(retained.into_iter().chain(copies).map(String::from).collect())
     }
 
+    /// Returns each case's passes, without those that are too old for [`Passes`] to keep.
     async fn passes_by_case(&self) -> Result<HashMap<CaseKey, Vec<Pass>>, QueryError> {
         let current_format = runs::Format::CURRENT.as_str();
-        let sql = format!(
+        let passes = format!(
             "SELECT suite_id, case_id, run_id, run_uid, origin, started_at, device, app_version, replay_of,
                 coalesce(format = '{current_format}', false) AS is_native, suite_run_id IS NOT NULL AS is_in_suite_run,
                 problems IS NULL AS is_complete, reviewed_status IS NOT NULL AS is_overruled,
                 healed IS NOT NULL AS is_healed, judged IS NOT NULL AS has_verdict
-            FROM runs LEFT JOIN (SELECT DISTINCT run_id AS judged FROM feedback WHERE verdict IS NOT NULL) AS notes
+            FROM runs LEFT JOIN (SELECT run_id AS judged FROM ({RUNS_WITH_A_VERDICT}) AS ids) AS notes
                 ON run_id = judged
             WHERE status = 'passed' AND suite_id IS NOT NULL AND case_id IS NOT NULL"
+        );
+        let sql = format!(
+            "SELECT * FROM (
+                SELECT *, row_number() OVER (
+                    PARTITION BY suite_id, case_id, {FIELDS_OF_A_KIND} ORDER BY {NEWEST_FIRST}) AS age
+                FROM ({passes}) AS passes
+            ) AS ranked WHERE age <= {MAX_PASSES_OF_A_KIND}"
         );
         let mut by_case = HashMap::<_, Vec<_>>::new();
         for PassRow { suite_id, case_id, pass } in self.rows::<PassRow>(&sql, &[]).await? {
@@ -87,6 +106,22 @@ impl Snapshot {
         }
         Ok(by_case)
     }
+}
+
+/// Returns the runs that a replay's own search finds for `cases`, and that must be kept.
+///
+/// The index may prefer a run that this search cannot reach, such as one in a deeply nested folder.
+fn runs_that_replays_find(root: &Path, confined_to: &RunId, mut cases: Vec<CaseKey>) -> Vec<RunId> {
+    let history = RootHistory::of(root, confined_to);
+    cases.sort();
+    let mut ids = Vec::new();
+    for of_one_suite in cases.chunk_by(|left, right| left.0 == right.0) {
+        let suite = history.of_suite(&of_one_suite[0].0);
+        for (_, case_id) in of_one_suite {
+            ids.extend(suite.passes_of(case_id).runs_to_retain());
+        }
+    }
+    ids
 }
 
 /// Returns each current case, with the uids of the recordings that its latest replays follow.
@@ -131,11 +166,37 @@ fn current_cases<'a>(files: &[LatestSuiteRun], cases: &'a [LatestCaseRun]) -> Ha
 #[cfg(test)]
 mod tests {
     use chrono::TimeDelta;
+    use events::{Body, Case, LogWriter, Origin, Redactor, RunFinished, RunStarted, Status};
 
     use super::*;
 
     fn day(number: i64) -> Option<Timestamp> {
         Some(Timestamp::UNIX_EPOCH + TimeDelta::days(number))
+    }
+
+    #[tokio::test]
+    async fn only_the_newest_passes_of_each_kind_are_loaded() {
+        let root = tempfile::tempdir().unwrap();
+        for number in 1..=12 {
+            let started = RunStarted {
+                run_uid: format!("uid{number}"),
+                origin: if number == 1 { Origin::Test } else { Origin::Replay },
+                case: Some(Case { suite_id: Some("shop".into()), case_id: "buy".into(), ..Case::default() }),
+                ..RunStarted::default()
+            };
+            let log = root.path().join(format!("{number:02}/trace.jsonl"));
+            let mut log = LogWriter::open(&log, Redactor::default()).unwrap();
+            let finished = RunFinished::new(Status::Passed, None);
+            for body in [Body::RunStarted(Box::new(started)), Body::RunFinished(finished)] {
+                log.append_at(day(number).unwrap(), None, body).unwrap();
+            }
+        }
+        let location = runs::Location::of(root.path()).unwrap();
+        let snapshot = crate::Store::of_root(location, std::sync::Arc::new(|_, _| {})).snapshot().unwrap();
+        let passes = snapshot.passes_by_case().await.unwrap();
+        let mut ids: Vec<_> = passes.values().flatten().map(|pass| pass.run_id.as_str()).collect();
+        ids.sort_unstable();
+        assert_eq!(ids, ["01", "05", "06", "07", "08", "09", "10", "11", "12"]);
     }
 
     #[test]

@@ -53,7 +53,7 @@ pub use open::{
     OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacted_by_writer,
     open_run_redacting_own_passwords,
 };
-pub use review::{EFFECTIVE_STATUS, InvalidNote, NoteError, Review};
+pub use review::{EFFECTIVE_STATUS, InvalidNote, NoteError, RUNS_WITH_A_VERDICT, Review};
 pub use run_id::RunId;
 pub use run_store::{
     EntryListing, FetchedPath, ListedEntry, ListedSuiteRun, LocalFolder, MediaChoice, OpenError, Optional,

@@ -10,6 +10,9 @@ use crate::{OpenError, OpenedRun, notes_path};
 /// An SQL expression for the status of a row of `runs` after any review, as [`OpenedRun::reviewed_status`] gives it.
 pub const EFFECTIVE_STATUS: &str = "coalesce(reviewed_status, status)";
 
+/// An SQL query for the `run_id` of each run to which a person has given a verdict.
+pub const RUNS_WITH_A_VERDICT: &str = "SELECT DISTINCT run_id FROM feedback WHERE verdict IS NOT NULL";
+
 const MAX_NOTE_LENGTH: usize = 10_000;
 const MAX_AUTHOR_LENGTH: usize = 100;
 
@@ -67,7 +70,17 @@ pub(crate) fn newest_first(events: &[Event]) -> impl Iterator<Item = &NoteAdded>
     })
 }
 
+/// A healed pass shows an app that nobody has approved yet, so a person must give it a verdict before it counts.
+pub(crate) fn awaits_acceptance(is_healed: bool, has_verdict: bool) -> bool {
+    is_healed && !has_verdict
+}
+
 impl OpenedRun {
+    /// Returns true if the run is among [`RUNS_WITH_A_VERDICT`].
+    pub(crate) fn has_verdict(&self) -> bool {
+        newest_first(&self.notes).any(|note| note.verdict.is_some())
+    }
+
     /// Returns the combined effect of the run's notes, and of those on its recording.
     pub fn review(&self) -> Review {
         let own_verdict = newest_first(&self.notes).find_map(|note| note.verdict);
@@ -89,7 +102,7 @@ impl OpenedRun {
     /// Returns true if the run is a replay that passed only after healing, and nobody has given it a verdict
     /// since.
     pub fn awaits_acceptance(&self) -> bool {
-        self.run.healed().is_some() && newest_first(&self.notes).all(|note| note.verdict.is_none())
+        awaits_acceptance(self.run.healed().is_some(), self.has_verdict())
     }
 
     /// Redacts `note` and appends it to the notes of this run, which is at `path`. Returns the stored event.

@@ -1,19 +1,21 @@
-//! Finds when a run or suite run began. For the current format, it reads only the first line of the log.
+//! Reads the first or the last line of a log, mainly to find when a run or suite run began.
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::SystemTime;
 
-use events::{Redactor, Timestamp, is_in_the_future};
+use events::{Event, Redactor, Timestamp, is_in_the_future, read_log};
 use serde::Deserialize;
 
 use crate::layout::{self, SUITE_LOG, TRACE_LOG};
 use crate::{SuiteRunFolder, is_suite_run, open_run_redacting_own_passwords};
 
-const MAX_FIRST_LINE_BYTES: u64 = 16 << 20;
+const MAX_LINE_BYTES: u64 = 16 << 20;
+/// The last line of a log is usually shorter than this.
+const USUAL_LAST_LINE_BYTES: u64 = 4 << 10;
 
 /// This maps a folder to its modification time and its start time. Each page of a case sorts all nearby suite
 /// runs.
@@ -54,21 +56,42 @@ fn read_start_time(dir: &Path) -> Option<Timestamp> {
 
 /// Returns the time of the first line of a log in format 2 or later.
 fn first_time(log: &Path) -> Option<Timestamp> {
+    time_of_line(&read_first_line(log)?)
+}
+
+/// Returns the time of the last whole line of a log in format 2 or later. The log must be a regular file.
+pub(crate) fn last_time(log: &Path) -> Option<Timestamp> {
+    let mut file = File::open(log).ok()?;
+    let length = file.metadata().ok()?.len();
+    [USUAL_LAST_LINE_BYTES, MAX_LINE_BYTES].into_iter().find_map(|bytes| {
+        let mut end = Vec::new();
+        file.seek(SeekFrom::Start(length.saturating_sub(bytes))).ok()?;
+        file.read_to_end(&mut end).ok()?;
+        end.rsplit(|byte| *byte == b'\n').find_map(time_of_line)
+    })
+}
+
+fn time_of_line(line: &[u8]) -> Option<Timestamp> {
     #[derive(Deserialize)]
     struct Line {
         v: u64,
         ts: Timestamp,
     }
-    serde_json::from_slice::<Line>(&read_first_line(log)?).ok().filter(|line| line.v > 1).map(|line| line.ts)
+    serde_json::from_slice::<Line>(line).ok().filter(|line| line.v > 1).map(|line| line.ts)
 }
 
-pub(crate) fn read_first_line(log: &Path) -> Option<Vec<u8>> {
+/// Returns the first event of the log called `name` in `dir`, if that log is in our own format.
+pub(crate) fn first_event(dir: &Path, name: &str) -> Option<Event> {
+    read_log(name, &read_first_line(&dir.join(name))?).ok()?.events.pop()
+}
+
+fn read_first_line(log: &Path) -> Option<Vec<u8>> {
     // Opening a named pipe would block.
     if !log.is_file() {
         return None;
     }
     let mut line = Vec::new();
     let file = File::open(log).ok()?;
-    BufReader::new(file.take(MAX_FIRST_LINE_BYTES)).read_until(b'\n', &mut line).ok()?;
+    BufReader::new(file.take(MAX_LINE_BYTES)).read_until(b'\n', &mut line).ok()?;
     Some(line)
 }

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use events::{Body, Run, RunFiles, Status, read_log};
+use events::{Body, Run, RunFiles, Status};
 
 use crate::layout::{FEEDBACK_LOG, RECORDING_NOTES_FILE, TRACE_LOG};
 use crate::open::read_notes;
 use crate::review::newest_first;
-use crate::start_time::read_first_line;
+use crate::start_time::first_event;
 use crate::{RunId, is_run, suite_run_of};
 
 /// A case is this many folders below its suite's folder.
@@ -68,8 +68,7 @@ pub fn possible_recordings(dir: &Path, id: &RunId) -> Vec<RunId> {
 }
 
 fn read_recording_id(dir: &Path) -> Option<String> {
-    let first = read_log(TRACE_LOG, &read_first_line(&dir.join(TRACE_LOG))?).ok()?.events.pop()?;
-    let Body::RunStarted(started) = first.body else { return None };
+    let Body::RunStarted(started) = first_event(dir, TRACE_LOG)?.body else { return None };
     started.replay_of?.run_id
 }
 

@@ -5,24 +5,24 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use events::{Body, CaseFinished, Event, Redactor, Status, Timestamp, read_log};
+use events::{Body, CaseFinished, Redactor, Status, Timestamp, is_in_the_future};
 use rayon::prelude::*;
 
 use super::PassSearch;
 use crate::layout::{CASES_FOLDER, SUITE_LOG, SUITE_RUN_PREFIX, TRACE_LOG};
-use crate::start_time::read_first_line;
+use crate::start_time::{first_event, last_time};
 use crate::{RunId, SuiteRunFolder, folder_name, is_run, is_suite_run, open, time_to_order_by};
 
 /// This many of the latest single runs are checked for replays of a case.
 pub(super) const MAX_SINGLE_RUNS: usize = 100;
-/// This many of a folder's children are checked to find out what the folder holds.
-const MAX_SAMPLED_CHILDREN: usize = 32;
+/// This many of a folder's suite runs, the last by name, are checked to find out which suite the folder holds.
+const MAX_SAMPLED_SUITE_RUNS: usize = 32;
 /// The usual duration of a case comes from this many of its suite's latest runs.
 const SUITE_RUNS_FOR_DURATIONS: usize = 10;
 
 /// The places in a root where the earlier runs of a suite may be.
 #[derive(Default)]
-pub struct History {
+pub struct RootHistory {
     root: PathBuf,
     /// Each of these folders is searched only for the suite that it is named after.
     named_folders: Vec<RunId>,
@@ -32,7 +32,7 @@ pub struct History {
     single_runs: Vec<(String, RunId)>,
 }
 
-impl History {
+impl RootHistory {
     /// Lists `root`, and reads the first line of one suite log in each folder, to notice a renamed folder.
     ///
     /// Unless `confined_to` is empty, only that child of the root is read. A missing root has no history.
@@ -51,13 +51,11 @@ impl History {
                 history.moved_suite_runs.push(folder);
             } else if is_run(&dir) {
                 single_runs.push(folder);
-            } else if !history.add_folder_of_suite_runs(&folder) {
+            } else {
                 // A suite's folder may have been moved into another folder, such as `archive/`.
-                let children = child_folders(root, &folder).take(MAX_SAMPLED_CHILDREN);
-                for child in children.filter(|child| child.time_in_name().is_none()) {
-                    history.add_folder_of_suite_runs(&child);
+                for nested in history.add_suite_runs_in(&folder) {
+                    history.add_suite_runs_in(&nested);
                 }
-                history.named_folders.push(folder);
             }
         }
         // The names only select the runs to read. Their recorded times order them later.
@@ -75,22 +73,27 @@ impl History {
         history
     }
 
-    /// Returns false, and adds nothing, if `folder` shows no suite log.
-    fn add_folder_of_suite_runs(&mut self, folder: &RunId) -> bool {
-        let suite_id_of = |child: RunId| match first_event(&self.root.join(child), SUITE_LOG)?.body {
+    /// Adds the suite runs that are directly in `folder`, and returns its children that may hold further ones.
+    fn add_suite_runs_in(&mut self, folder: &RunId) -> Vec<RunId> {
+        let (mut suite_runs, nested): (Vec<RunId>, Vec<RunId>) =
+            child_folders(&self.root, folder).partition(|child| {
+                child.time_in_name().is_some() || self.root.join(child).join(SUITE_LOG).is_file()
+            });
+        suite_runs.sort_unstable();
+        let suite_id_of = |child: &RunId| match first_event(&self.root.join(child), SUITE_LOG)?.body {
             Body::SuiteStarted(started) => Some(started.suite_id),
             _ => None,
         };
-        let suite_id = child_folders(&self.root, folder).take(MAX_SAMPLED_CHILDREN).find_map(suite_id_of);
-        match suite_id {
-            Some(suite_id) if is_named_after(folder, &suite_id) => self.named_folders.push(folder.clone()),
-            Some(_) => self.moved_suite_runs.extend(child_folders(&self.root, folder)),
-            None => return false,
+        let suite_id = suite_runs.iter().rev().take(MAX_SAMPLED_SUITE_RUNS).find_map(suite_id_of);
+        if suite_id.is_none_or(|suite_id| is_named_after(folder, &suite_id)) {
+            self.named_folders.push(folder.clone());
+        } else {
+            self.moved_suite_runs.extend(suite_runs);
         }
-        true
+        nested
     }
 
-    /// Lists the runs of one suite. It reads only the first line of each log.
+    /// Lists the runs of one suite. It reads only the first or the last line of each log.
     pub fn of_suite(&self, suite_id: &str) -> SuiteHistory {
         let own_folders = self.named_folders.iter().filter(|folder| is_named_after(folder, suite_id));
         let suite_runs = own_folders
@@ -100,14 +103,17 @@ impl History {
         let single_runs = self.single_runs.iter().filter(|(suite, _)| suite == suite_id);
         let ids: Vec<_> =
             suite_runs.map(|id| (id, true)).chain(single_runs.map(|(_, id)| (id.clone(), false))).collect();
-        let entry = |(id, is_suite_run): (RunId, bool)| HistoryEntry {
-            started_at: time_to_order_by(&self.root.join(&id)),
-            id,
-            is_suite_run,
-            passes: OnceLock::new(),
+        let entry = |(id, is_suite_run): (RunId, bool)| {
+            let dir = self.root.join(&id);
+            let last_line_at = if is_suite_run { last_time(&dir.join(SUITE_LOG)) } else { None };
+            let last_active_at =
+                last_line_at.filter(|time| !is_in_the_future(*time)).or_else(|| time_to_order_by(&dir));
+            HistoryEntry { id, is_suite_run, last_active_at, passes: OnceLock::new() }
         };
         let mut entries: Vec<_> = ids.into_par_iter().map(entry).collect();
-        entries.sort_by_key(|entry| Reverse(entry.started_at));
+        entries.sort_by(|left, right| {
+            right.last_active_at.cmp(&left.last_active_at).then_with(|| left.id.cmp(&right.id))
+        });
         SuiteHistory { root: self.root.clone(), suite_id: suite_id.to_owned(), entries }
     }
 }
@@ -124,7 +130,8 @@ pub struct SuiteHistory {
 pub(super) struct HistoryEntry {
     id: RunId,
     is_suite_run: bool,
-    pub started_at: Option<Timestamp>,
+    /// No pass in the entry began after this time. A suite run's start would not do, because it can be resumed.
+    pub last_active_at: Option<Timestamp>,
     /// The attempts that passed, by the id of their case.
     pub passes: OnceLock<HashMap<String, Vec<PassedAttempt>>>,
 }
@@ -139,7 +146,7 @@ pub(super) struct PassedAttempt {
 }
 
 impl PassedAttempt {
-    fn of(run_id: RunId, is_in_suite_run: bool, attempt: &CaseFinished) -> Option<Self> {
+    pub fn of(run_id: RunId, is_in_suite_run: bool, attempt: &CaseFinished) -> Option<Self> {
         let is_healed = attempt.healed.is_some();
         let is_plain_replay = attempt.saved_tokens.is_some() && !is_healed;
         (attempt.status == Status::Passed).then_some(Self {
@@ -226,11 +233,6 @@ pub fn case_durations(root: &Path, suite_id: &str) -> HashMap<String, f64> {
         }
     }
     samples.into_iter().map(|(id, millis)| (id, millis.iter().sum::<f64>() / millis.len() as f64)).collect()
-}
-
-/// Returns the first event of the log called `name` in `dir`, if that log is in our own format.
-pub(super) fn first_event(dir: &Path, name: &str) -> Option<Event> {
-    read_log(name, &read_first_line(&dir.join(name))?).ok()?.events.pop()
 }
 
 /// Returns the visible folders in `parent`. Links are left out, as in every search for runs.

@@ -1,29 +1,43 @@
 //! Decides which passes are valid, which of them are recordings, and which recording a replay follows.
 //!
 //! The rules are in this file, and do not depend on where a [`Pass`] came from. Replays read passes from the
-//! suite's folder through [`History`], and pruning reads them from the index.
+//! suite's folder through [`RootHistory`], or from a team store through [`fetch_similar_passes`]. Pruning also
+//! reads them from the index.
 
 mod history;
 mod search;
+mod stored;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use events::{Origin, Timestamp, is_in_the_future};
-pub use history::{History, SuiteHistory, case_durations};
+pub use history::{RootHistory, SuiteHistory, case_durations};
 pub use search::{PassSearch, is_valid_pass};
 use serde::Deserialize;
+pub use stored::fetch_similar_passes;
 
 use crate::RunId;
+use crate::review::awaits_acceptance;
 
 /// This many recordings are considered for each version of the app. If all are unusable, the case needs a new one.
+///
+/// Single runs do not push a suite run's recording out, because replays search only the latest single runs.
 const MAX_RECORDINGS: usize = 8;
-/// This many other passes are considered from suite runs, and as many again from single runs.
-const MAX_REPLAYS: usize = 4;
+/// This many passes that are not recordings are considered from suite runs, and as many again from single runs.
+const MAX_OTHER_PASSES: usize = 4;
 /// A replay learns which values vary from this many other recordings.
 const SIMILAR_RECORDINGS: usize = 2;
+
+/// [`Passes`] keeps at most this many of the passes that agree in all of [`FIELDS_OF_A_KIND`], and those are the
+/// newest. A caller can therefore leave out the older ones.
+pub const MAX_PASSES_OF_A_KIND: usize =
+    if MAX_RECORDINGS > MAX_OTHER_PASSES { MAX_RECORDINGS } else { MAX_OTHER_PASSES };
+/// These fields of a [`Pass`] decide whether it is valid and which limit applies to it. They are an SQL list.
+pub const FIELDS_OF_A_KIND: &str =
+    "origin, is_native, is_in_suite_run, app_version, is_overruled, is_healed, has_verdict";
 
 /// The facts that decide whether a run that passed still counts as a pass.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -37,9 +51,8 @@ struct PassReview {
 }
 
 impl PassReview {
-    /// A healed pass shows an app that nobody has approved yet, so a person must accept it first.
     fn is_valid(self) -> bool {
-        !self.is_overruled && (!self.is_healed || self.has_verdict)
+        !self.is_overruled && !awaits_acceptance(self.is_healed, self.has_verdict)
     }
 }
 
@@ -70,6 +83,11 @@ impl Pass {
         self.is_native && (self.origin == Some(Origin::Test) || self.review.is_healed)
     }
 
+    /// Returns the uid that this pass shares with its copies, and with no other run.
+    fn uid_of_copies(&self) -> Option<&str> {
+        self.run_uid.as_deref().filter(|uid| self.is_native && !uid.is_empty())
+    }
+
     /// A pass that is dated in the future sorts as the oldest.
     fn time_to_order_by(&self) -> Option<Timestamp> {
         self.started_at.filter(|time| !is_in_the_future(*time))
@@ -82,33 +100,57 @@ impl Pass {
 
 /// The valid passes of one case that replays consider, the newest first.
 #[derive(Clone, Debug, Default)]
-pub struct Passes(Vec<Pass>);
+pub struct Passes {
+    newest_first: Vec<Pass>,
+    /// A person has overruled at least one copy of each of these runs, and so none of their copies is valid.
+    overruled_uids: HashSet<String>,
+}
 
 impl Passes {
     /// Keeps the newest of `passes` that are valid. They may be in any order.
-    pub fn new(mut passes: Vec<Pass>) -> Self {
-        passes.retain(|pass| pass.review.is_valid());
-        passes.sort_by_cached_key(|pass| Reverse(pass.time_to_order_by()));
-        let mut counts = HashMap::<_, usize>::new();
+    pub fn new(passes: Vec<Pass>) -> Self {
+        let mut kept = Self::default();
+        kept.add(passes);
+        kept
+    }
+
+    fn add(&mut self, mut passes: Vec<Pass>) {
+        if passes.is_empty() {
+            return;
+        }
+        let overruled = passes.iter().filter(|pass| pass.review.is_overruled && pass.review.has_verdict);
+        self.overruled_uids.extend(overruled.filter_map(Pass::uid_of_copies).map(str::to_owned));
+        passes.append(&mut self.newest_first);
         passes.retain(|pass| {
-            let (group, limit) = if pass.is_recording() {
-                (PassGroup::Recordings(pass.app_version.clone()), MAX_RECORDINGS)
-            } else {
-                (PassGroup::Others { is_in_suite_run: pass.is_in_suite_run }, MAX_REPLAYS)
+            pass.review.is_valid()
+                && pass.uid_of_copies().is_none_or(|uid| !self.overruled_uids.contains(uid))
+        });
+        passes.sort_by_cached_key(|pass| Reverse(pass.time_to_order_by()));
+        let mut counts = HashMap::<PassGroup, usize>::new();
+        passes.retain(|pass| {
+            let recordings = |is_in_suite_run: bool| PassGroup::Recordings {
+                app_version: pass.app_version.clone(),
+                is_in_suite_run,
+            };
+            let (group, limit) = match (pass.is_recording(), pass.is_in_suite_run) {
+                (true, true) => (recordings(true), MAX_RECORDINGS),
+                (true, false) => {
+                    let newer_in_suite_runs = counts.get(&recordings(true)).copied().unwrap_or(0);
+                    (recordings(false), MAX_RECORDINGS.saturating_sub(newer_in_suite_runs))
+                }
+                (false, is_in_suite_run) => (PassGroup::Others { is_in_suite_run }, MAX_OTHER_PASSES),
             };
             let count = counts.entry(group).or_default();
             *count += 1;
             *count <= limit
         });
-        Self(passes)
+        self.newest_first = passes;
     }
 
     /// Returns the passes that pruning must keep, some of them twice.
     ///
     /// They are the last pass in a suite run, the best complete recording, and the recordings with `followed_uids`.
     pub fn to_retain(&self, followed_uids: &[&str]) -> Vec<&Pass> {
-        let is_dated_in_the_future = |pass: &Pass| pass.started_at.is_some_and(is_in_the_future);
-        let last_pass = self.0.iter().find(|pass| pass.is_in_suite_run && !is_dated_in_the_future(pass));
         let mut complete = self.recordings_for(None, None);
         complete.retain(|pass| pass.is_complete);
         // Replays search only the latest single runs, so they may need the best recording of a suite run instead.
@@ -116,11 +158,20 @@ impl Passes {
         let recordings = complete.first().into_iter().chain(in_suite_run).copied();
         let is_followed =
             |pass: &&Pass| pass.run_uid.as_deref().is_some_and(|uid| followed_uids.contains(&uid));
-        last_pass.into_iter().chain(recordings).chain(self.0.iter().filter(is_followed)).collect()
+        self.last_pass()
+            .into_iter()
+            .chain(recordings)
+            .chain(self.newest_first.iter().filter(is_followed))
+            .collect()
+    }
+
+    fn last_pass(&self) -> Option<&Pass> {
+        let is_dated_in_the_future = |pass: &Pass| pass.started_at.is_some_and(is_in_the_future);
+        self.newest_first.iter().find(|pass| pass.is_in_suite_run && !is_dated_in_the_future(pass))
     }
 
     fn recordings(&self) -> impl Iterator<Item = &Pass> {
-        self.0.iter().filter(|pass| pass.is_recording())
+        self.newest_first.iter().filter(|pass| pass.is_recording())
     }
 
     /// If the installed version is unknown, it is taken to be that of the newest recording.
@@ -147,7 +198,26 @@ impl Passes {
         let has_wanted_version = |pass: &&Pass| pass.app_version.as_deref() == wanted;
         has_wanted_version(&recording)
             && (recording.is_from_phone(serial)
-                || self.recordings().filter(has_wanted_version).count() == MAX_RECORDINGS)
+                || self.recordings().filter(has_wanted_version).filter(|pass| pass.is_in_suite_run).count()
+                    == MAX_RECORDINGS)
+    }
+
+    /// Returns the passes from which a replay of the run `recording_uid` learns which values vary.
+    ///
+    /// They are other recordings of the same version of the app, and the latest replay of that recording.
+    fn similar_passes(&self, recording_uid: &str, app_version: Option<&str>) -> Vec<&Pass> {
+        let mut passes = self.similar_recordings(recording_uid, app_version);
+        passes.extend(self.latest_replay_of(recording_uid));
+        passes
+    }
+
+    /// Returns true if no older pass would be among [`Self::similar_passes`].
+    fn has_all_similar_passes(&self, recording_uid: &str, app_version: Option<&str>) -> bool {
+        // No replay is older than its recording.
+        let has_reached_recording =
+            self.recordings().any(|pass| pass.run_uid.as_deref() == Some(recording_uid));
+        self.similar_recordings(recording_uid, app_version).len() == SIMILAR_RECORDINGS
+            && (has_reached_recording || self.latest_replay_of(recording_uid).is_some())
     }
 
     /// Returns the newest other recordings of the same version of the app as the run `recording_uid`.
@@ -159,7 +229,9 @@ impl Passes {
     }
 
     fn latest_replay_of(&self, recording_uid: &str) -> Option<&Pass> {
-        self.0.iter().find(|pass| !pass.is_recording() && pass.replay_of.as_deref() == Some(recording_uid))
+        self.newest_first
+            .iter()
+            .find(|pass| !pass.is_recording() && pass.replay_of.as_deref() == Some(recording_uid))
     }
 }
 
@@ -167,7 +239,10 @@ impl Passes {
 #[derive(PartialEq, Eq, Hash)]
 enum PassGroup {
     /// The recordings of one version of the app.
-    Recordings(Option<String>),
+    Recordings {
+        app_version: Option<String>,
+        is_in_suite_run: bool,
+    },
     Others {
         is_in_suite_run: bool,
     },

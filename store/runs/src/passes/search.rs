@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use events::{CaseFinished, Redactor, Run, RunFiles, RunFinished, Status};
+use events::{CaseFinished, Redactor, ReplayOf, Run, RunFiles, RunFinished, Status};
 
-use super::history::{PassedAttempt, SuiteHistory, first_event};
-use super::{MAX_REPLAYS, Pass, PassReview, Passes, SIMILAR_RECORDINGS};
+use super::history::{PassedAttempt, SuiteHistory};
+use super::{MAX_OTHER_PASSES, Pass, PassReview, Passes};
 use crate::layout::{self, FEEDBACK_LOG, TRACE_LOG};
 use crate::open::{self, read_notes};
-use crate::review::newest_first;
+use crate::start_time::first_event;
 use crate::{OpenedRun, RecordingNotes, RunId, is_run};
 
 /// Returns true if `attempt`, of the suite run in `suite_run_dir`, passed and still counts as a pass.
@@ -20,11 +20,11 @@ pub fn is_valid_pass(suite_run_dir: &Path, attempt: &CaseFinished) -> bool {
     attempt.status == Status::Passed
         && RunFiles::is_plain_name(&attempt.folder)
         && is_run(&dir)
-        && review_of(&open_start_of_pass(&dir), attempt.healed.is_some()).is_valid()
+        && review_of(&open_first_event_and_notes(&dir), attempt.healed.is_some()).is_valid()
 }
 
 /// Opens a run that is known to have passed. It reads the reviews, but only the first line of the log.
-fn open_start_of_pass(dir: &Path) -> OpenedRun {
+fn open_first_event_and_notes(dir: &Path) -> OpenedRun {
     let mut run = Run::fold(&first_event(dir, TRACE_LOG));
     run.finished = Some(RunFinished::new(Status::Passed, None));
     OpenedRun {
@@ -39,8 +39,32 @@ fn review_of(opened: &OpenedRun, is_healed: bool) -> PassReview {
     PassReview {
         is_overruled: opened.review().verdict.is_some(),
         is_healed,
-        has_verdict: newest_first(&opened.notes).any(|note| note.verdict.is_some()),
+        has_verdict: opened.has_verdict(),
     }
+}
+
+/// Reads the attempt in `dir`, with the recording that it replayed. Returns `None` unless it is a native case.
+pub(super) fn read_pass(dir: &Path, attempt: &PassedAttempt) -> Option<(Pass, Option<ReplayOf>)> {
+    let opened = open_first_event_and_notes(dir);
+    let started = &opened.run.started;
+    started.case.as_ref()?;
+    // If the first line has no version, one of the run's screens may have it.
+    let app_version = (started.app_version.clone())
+        .or_else(|| open::open(dir, None, &Redactor::default()).run.app_version().map(str::to_owned));
+    let pass = Pass {
+        run_id: attempt.run_id.clone(),
+        run_uid: Some(started.run_uid.clone()),
+        origin: Some(started.origin),
+        is_native: true,
+        is_in_suite_run: attempt.is_in_suite_run,
+        is_complete: true,
+        started_at: opened.run.started_at(),
+        device: started.device.clone(),
+        app_version,
+        replay_of: started.replay_of.as_ref().map(|recording| recording.run_uid.clone()),
+        review: review_of(&opened, attempt.is_healed),
+    };
+    Some((pass, started.replay_of.clone()))
 }
 
 /// A search among the passes of one case. A later question continues where an earlier one stopped.
@@ -71,7 +95,8 @@ impl<'a> PassSearch<'a> {
             let unread = self.history.entries.get(self.entries_read);
             let has_final_rank = |pass: &&Pass| {
                 unread.is_none_or(|unread| {
-                    pass.time_to_order_by() >= unread.started_at
+                    // An entry of the same time may hold an overruled copy of the pass.
+                    pass.time_to_order_by() > unread.last_active_at
                         && self.passes.outranks_older_passes(pass, installed_version, serial)
                 })
             };
@@ -90,23 +115,29 @@ impl<'a> PassSearch<'a> {
     }
 
     /// Returns the folders of a few passes, from which a replay of the run `recording_uid` learns which values vary.
-    ///
-    /// They are other recordings of the same version of the app, and the latest replay of that recording.
     pub fn similar_passes(&mut self, recording_uid: &str, app_version: Option<&str>) -> Vec<PathBuf> {
-        loop {
-            let recordings = self.passes.similar_recordings(recording_uid, app_version);
-            let replay = self.passes.latest_replay_of(recording_uid);
-            // No replay is older than its recording.
-            let has_reached_recording =
-                self.passes.recordings().any(|pass| pass.run_uid.as_deref() == Some(recording_uid));
-            let has_all =
-                recordings.len() == SIMILAR_RECORDINGS && (replay.is_some() || has_reached_recording);
-            if has_all || self.entries_read == self.history.entries.len() {
-                let passes = recordings.into_iter().chain(replay);
-                return passes.map(|pass| self.history.root.join(&pass.run_id)).collect();
+        while !self.passes.has_all_similar_passes(recording_uid, app_version) && self.read_next_entry() {}
+        let passes = self.passes.similar_passes(recording_uid, app_version);
+        passes.into_iter().map(|pass| self.history.root.join(&pass.run_id)).collect()
+    }
+
+    /// Returns the passes that pruning must keep so that this search still finds them, some of them twice.
+    ///
+    /// They are the best undamaged recording, the best such recording in a suite run, and the last pass.
+    pub fn runs_to_retain(&mut self) -> Vec<RunId> {
+        let mut ids = Vec::new();
+        self.find_recording(None, None, |id, dir| {
+            let is_in_suite_run = id.suite_run().is_some();
+            let is_kept = (ids.is_empty() || is_in_suite_run)
+                && open::open(dir, None, &Redactor::default()).problems.is_empty();
+            if is_kept {
+                ids.push(id.clone());
             }
-            self.read_next_entry();
-        }
+            (is_kept && is_in_suite_run).then_some(())
+        });
+        // The search has read every pass that is newer than that recording.
+        ids.extend(self.passes.last_pass().map(|pass| pass.run_id.clone()));
+        ids
     }
 
     /// Returns false if every entry has been read already.
@@ -115,54 +146,33 @@ impl<'a> PassSearch<'a> {
         let Some(entry) = history.entries.get(self.entries_read) else { return false };
         self.entries_read += 1;
         let is_replay = |pass: &&Pass| pass.is_in_suite_run && !pass.is_recording();
-        let needs_replays = self.passes.0.iter().filter(is_replay).count() < MAX_REPLAYS;
+        let needs_replays = self.passes.newest_first.iter().filter(is_replay).count() < MAX_OTHER_PASSES;
         let mut found = Vec::new();
         for attempt in history.passed_attempts(entry, self.case_id) {
             if needs_replays || !attempt.is_plain_replay || !attempt.is_in_suite_run {
-                self.read_pass(attempt, &mut found);
+                self.add_attempt(attempt, &mut found);
             }
         }
-        if !found.is_empty() {
-            found.append(&mut self.passes.0);
-            self.passes = Passes::new(found);
-        }
+        self.passes.add(found);
         true
     }
 
     /// Adds the attempt to `found`. If it replayed a single run, that is added too, however old it is.
-    fn read_pass(&mut self, attempt: &PassedAttempt, found: &mut Vec<Pass>) {
+    fn add_attempt(&mut self, attempt: &PassedAttempt, found: &mut Vec<Pass>) {
         if !self.seen_runs.insert(attempt.run_id.clone()) {
             return;
         }
-        let dir = self.history.root.join(&attempt.run_id);
-        let opened = open_start_of_pass(&dir);
-        let started = &opened.run.started;
-        if started.case.is_none() {
+        let Some((pass, replay_of)) = read_pass(&self.history.root.join(&attempt.run_id), attempt) else {
             return;
-        }
-        // If the first line has no version, one of the run's screens may have it.
-        let app_version = (started.app_version.clone())
-            .or_else(|| open::open(&dir, None, &Redactor::default()).run.app_version().map(str::to_owned));
-        found.push(Pass {
-            run_id: attempt.run_id.clone(),
-            run_uid: Some(started.run_uid.clone()),
-            origin: Some(started.origin),
-            is_native: true,
-            is_in_suite_run: attempt.is_in_suite_run,
-            is_complete: true,
-            started_at: opened.run.started_at(),
-            device: started.device.clone(),
-            app_version,
-            replay_of: started.replay_of.as_ref().map(|recording| recording.run_uid.clone()),
-            review: review_of(&opened, attempt.is_healed),
-        });
-        if let Some(path) = started.replay_of.as_ref().and_then(|recording| recording.run_id.as_deref())
+        };
+        found.push(pass);
+        if let Some(path) = replay_of.as_ref().and_then(|recording| recording.run_id.as_deref())
             && RunFiles::is_plain_name(path)
             && RunId::from(path).suite_run().is_none()
             && let Some((case_id, recording)) = self.history.read_single_run(&path.into())
             && case_id == self.case_id
         {
-            self.read_pass(&recording, found);
+            self.add_attempt(&recording, found);
         }
     }
 }

@@ -151,7 +151,7 @@ fn review(root: &TestRoot, id: &str, verdict: Status) {
 }
 
 fn shop_history(root: &TestRoot) -> SuiteHistory {
-    History::of(&root.path, &RunId::default()).of_suite("shop")
+    RootHistory::of(&root.path, &RunId::default()).of_suite("shop")
 }
 
 /// Returns every recording in the order in which it is offered, without the usual `/cases/buy`.
@@ -214,7 +214,7 @@ fn recordings_are_found_in_renamed_and_moved_folders_but_not_in_other_suites() {
     }
     assert_eq!(offered(&root, None, None), places);
     assert_eq!(shop_history(&root).entries.len(), 7, "the folder of another suite is not listed");
-    assert_eq!(History::of(&root.path, &"old name".into()).of_suite("shop").entries.len(), 1);
+    assert_eq!(RootHistory::of(&root.path, &"old name".into()).of_suite("shop").entries.len(), 1);
 
     fs::rename(root.path.join("alone/cases/buy"), root.path.join("alone/cases/kept")).unwrap();
     assert_eq!(offered(&root, None, None)[3], "alone/cases/kept");
@@ -293,4 +293,81 @@ fn a_duration_is_the_mean_of_the_latest_passes_and_failures() {
         TestAttempt { status, duration_ms, ..RECORDING }.write_suite_run(&root, &format!("shop/{day}"), day);
     }
     assert_eq!(case_durations(&root.path, "shop"), HashMap::from([("buy".to_owned(), 20.0)]));
+}
+
+#[test]
+fn single_heals_do_not_push_out_the_recording_of_a_suite_run() {
+    let heal = json!({"origin": "replay", "is_healed": true, "has_verdict": true, "is_in_suite_run": false});
+    let mut newest_first = vec![pass(("heal", heal)); MAX_RECORDINGS];
+    newest_first.push(pass(("recording", json!({}))));
+    assert_eq!(ids(Passes::new(newest_first).recordings_for(None, None)), ["heal", "recording"]);
+}
+
+#[test]
+fn a_recording_is_not_offered_if_any_copy_of_it_is_overruled() {
+    for overruled in ["bak", "shop"] {
+        let root = TestRoot::new();
+        RECORDING.write_suite_run(&root, "shop/old", 2);
+        RECORDING.write_suite_run(&root, "shop/new", 1);
+        for file in ["new/suite.jsonl", "new/cases/buy/trace.jsonl"] {
+            root.write(
+                &format!("bak/{file}"),
+                &fs::read_to_string(root.path.join("shop").join(file)).unwrap(),
+            );
+        }
+        review(&root, &format!("{overruled}/new/cases/buy"), Status::Failed);
+        assert_eq!(offered(&root, None, None), ["shop/old"], "{overruled}");
+    }
+}
+
+#[test]
+fn a_pass_of_a_late_resume_is_newer_than_the_suite_runs_in_between() {
+    let root = TestRoot::new();
+    RECORDING.write_suite_run(&root, "shop/between", 3);
+    RECORDING.write_suite_run(&root, "shop/resumed", 1);
+    let read_log = || fs::read_to_string(root.path.join("shop/resumed/suite.jsonl")).unwrap();
+    let last_line = read_log().lines().last().unwrap().to_owned();
+    let started = SuiteStarted { suite_id: "shop".into(), ..SuiteStarted::default() };
+    root.write_log("shop/resumed/suite.jsonl", 5, [Body::SuiteStarted(Box::new(started))]);
+    root.write("shop/resumed/suite.jsonl", &format!("{}{last_line}\n", read_log()));
+    assert_eq!(offered(&root, None, None), ["shop/resumed", "shop/between"]);
+}
+
+#[test]
+fn a_large_archive_may_hold_both_suite_runs_and_folders_of_suites() {
+    let root = TestRoot::new();
+    for number in 0..100 {
+        fs::create_dir_all(root.path.join(format!("archive/suite{number}"))).unwrap();
+    }
+    let places = ["archive/loose", "archive/shop/nested", "archive/suite99/nested"];
+    for (days_ago, id) in (1..).zip(places) {
+        RECORDING.write_suite_run(&root, id, days_ago);
+    }
+    assert_eq!(offered(&root, None, None), places);
+}
+
+#[test]
+fn the_search_retains_its_best_recording_and_its_last_pass() {
+    let root = TestRoot::new();
+    let replay = TestAttempt { replay_of: Some("shop/3/cases/buy"), ..RECORDING };
+    for (day, attempt) in (1..).zip([replay, replay, RECORDING, RECORDING]) {
+        attempt.write_suite_run(&root, &format!("shop/{day}"), day);
+    }
+    let retained = shop_history(&root).passes_of("buy").runs_to_retain();
+    assert_eq!(retained, ["shop/3/cases/buy", "shop/1/cases/buy"]);
+}
+
+#[test]
+fn a_store_gives_the_similar_passes_even_after_many_replays() {
+    const FOLLOWED: &str = "shop/20/cases/buy";
+    let root = TestRoot::new();
+    for day in 1..=23 {
+        let replay_of = (day < 20).then_some(FOLLOWED);
+        TestAttempt { replay_of, ..RECORDING }.write_suite_run(&root, &format!("shop/{day}"), day);
+    }
+    let store = crate::LocalFolder::new(root.path.clone(), RunId::default());
+    let recording = crate::open_unredacted_run(&root.path.join(FOLLOWED)).run.started;
+    let fetched = fetch_similar_passes(&store, &FOLLOWED.into(), &recording).unwrap();
+    let dirs: Vec<_> = fetched.iter().map(|dir| dir.to_path_buf()).collect();
+    assert_eq!(dirs, [21, 22, 1].map(|day| root.path.join(format!("shop/{day}/cases/buy"))));
 }
