@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use index::{Freshness, TABLES};
@@ -84,7 +84,11 @@ pub async fn run(arguments: Arguments) -> CliResult {
     };
     let secrets = known_secrets(arguments.config.as_deref())?;
     let time = Duration::from_secs(arguments.timeout.into());
+    let interrupted = crate::interrupt::listen();
+    // The watchdog comes before the store, so that the store's downloads are in its temporary folder.
     let watchdog = Watchdog::new(QueryLimits { time, ..QueryLimits::default() }).map_err(CliError::error)?;
+    let draft = Arc::new(OnceLock::new());
+    exit_when_interrupted(interrupted, &watchdog, draft.clone());
     let location = locate_anywhere(from, arguments.config.as_deref()).await?;
     let folder = location.selection().address().into();
     let freshness = if arguments.fresh { Freshness::FullScan } else { Freshness::Usual };
@@ -94,14 +98,12 @@ pub async fn run(arguments: Arguments) -> CliResult {
         Some(scheduler) => store.on_cluster(Some(super::cluster::check_scheduler(scheduler).await?)),
         None => store,
     };
-    let interrupted = crate::interrupt::listen();
-    let request =
-        QueryRequest { store: Arc::new(store), folder, query: &query, format, watchdog, interrupted };
+    let request = QueryRequest { store: Arc::new(store), folder, query: &query, format, watchdog, draft };
     let result = match &arguments.output {
         Some(file) => request.write_to_file(file).await,
         None => {
             let size = console::Term::stdout().size_checked().filter(|_| io::stdout().is_terminal());
-            request.write_to(io::stdout(), size.map(|(_, columns)| columns.into()), None).await.map(drop)
+            request.write_to(io::stdout(), size.map(|(_, columns)| columns.into())).await.map(drop)
         }
     };
     match result {
@@ -109,6 +111,17 @@ pub async fn run(arguments: Arguments) -> CliResult {
         Err(QueryError::Output(error)) if error.kind() == ErrorKind::BrokenPipe => Ok(Exit::Passed),
         Err(error) => Err(to_cli_error(error, &query)),
     }
+}
+
+/// Makes a signal delete the temporary files and end the process, whatever the store, query or output is doing.
+fn exit_when_interrupted(interrupted: CancellationToken, watchdog: &Watchdog, draft: Arc<OnceLock<PathBuf>>) {
+    let temporary_folder = watchdog.temporary_folder();
+    tokio::spawn(async move {
+        interrupted.cancelled().await;
+        _ = draft.get().map(fs::remove_file);
+        temporary_folder.delete();
+        std::process::exit(Exit::Interrupted as i32);
+    });
 }
 
 fn choose_format(option: Option<FormatName>, output: Option<&Path>) -> CliResult<OutputFormat> {
@@ -160,19 +173,17 @@ struct QueryRequest<'a> {
     query: &'a str,
     format: OutputFormat,
     watchdog: Watchdog,
-    interrupted: CancellationToken,
+    /// The unfinished output file, which Ctrl-C deletes.
+    draft: Arc<OnceLock<PathBuf>>,
 }
 
 impl QueryRequest<'_> {
     /// Runs the query, and returns the number of rows. `width` is that of the terminal, if `out` is one.
-    /// `draft` is the path of `out`, if that is a file which Ctrl-C should delete.
     async fn write_to(
         &self,
         out: impl Write + Send + 'static,
         width: Option<usize>,
-        draft: Option<PathBuf>,
     ) -> Result<usize, QueryError> {
-        self.exit_when_interrupted(draft);
         let writer = ResultWriter::new(self.format, BufWriter::new(self.watchdog.untimed(out)), width);
         let (snapshot, rows) = self.watchdog.query(&self.store, self.query, writer).await?;
         warn_about_problems(&snapshot.problems, snapshot.problem_count);
@@ -182,35 +193,24 @@ impl QueryRequest<'_> {
         Ok(rows)
     }
 
-    /// Makes a signal delete the temporary files and end the process, whatever the query or the output is doing.
-    fn exit_when_interrupted(&self, draft: Option<PathBuf>) {
-        let interrupted = self.interrupted.clone();
-        let temporary_folder = self.watchdog.temporary_folder();
-        tokio::spawn(async move {
-            interrupted.cancelled().await;
-            _ = draft.map(fs::remove_file);
-            temporary_folder.delete();
-            std::process::exit(Exit::Interrupted as i32);
-        });
-    }
-
     /// Replaces the file only after the whole result has been written.
     async fn write_to_file(&self, file: &Path) -> Result<(), QueryError> {
         let with_file_name =
             |error: io::Error| io::Error::new(error.kind(), format!("{}: {}", file.display(), error.kind()));
         // A device or a pipe, such as /dev/null, must be written and not replaced.
         if file.metadata().is_ok_and(|existing| !existing.is_file()) {
-            return self.write_to(File::create(file).map_err(with_file_name)?, None, None).await.map(drop);
+            return self.write_to(File::create(file).map_err(with_file_name)?, None).await.map(drop);
         }
         let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let draft = tempfile::Builder::new()
             .make_in(folder, |path| File::create_new(path))
             .map_err(with_file_name)?;
+        _ = self.draft.set(draft.path().to_owned());
         if self.format == OutputFormat::Csv {
             // Without this byte order mark, Excel reads Chinese in the system's own encoding.
             draft.as_file().write_all("\u{feff}".as_bytes())?;
         }
-        let rows = self.write_to(draft.as_file().try_clone()?, None, Some(draft.path().to_owned())).await?;
+        let rows = self.write_to(draft.as_file().try_clone()?, None).await?;
         draft.persist(file).map_err(|refused| with_file_name(refused.error))?;
         print_stderr(format_args!("{} written to {}", counted(rows, "row"), file.display()));
         Ok(())

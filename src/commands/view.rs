@@ -56,7 +56,7 @@ pub async fn serve(location: StoreLocation, arguments: &Arguments, stop: &Cancel
         ViewerSettings::new(list_replay_checks)
     });
     let settings = ViewerSettings { query_runner: query::QueryRunner::with_workers(), ..settings };
-    let viewer = Viewer::new(location, indexing_progress(), settings);
+    let viewer = Viewer::new(location.clone(), indexing_progress(), settings);
     let newest =
         if arguments.latest { viewer.newest_run_url().await.map_err(CliError::error)? } else { None };
     let host = listener.local_addr().map_err(cannot_listen)?;
@@ -71,10 +71,13 @@ pub async fn serve(location: StoreLocation, arguments: &Arguments, stop: &Cancel
         std::future::pending().await
     };
     tokio::select! {
-        () = stop.cancelled() => Ok(Exit::Passed),
+        () = stop.cancelled() => {}
         never = viewer.serve(listener) => match never {},
         never = announce => never,
     }
+    // The tasks of open pages still hold the downloads, and are never dropped.
+    location.delete_downloads();
+    Ok(Exit::Passed)
 }
 
 /// Binds `port` on the loopback address. Without a port, it tries the default and then any free port.

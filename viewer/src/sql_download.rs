@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::State;
@@ -22,6 +23,8 @@ use crate::runs_folder::RunsFolder;
 const MAX_CSV_BYTES: usize = 128 << 20;
 /// Further downloads wait for their turn, which bounds the space that the temporary files take.
 const MAX_CONCURRENT_DOWNLOADS: usize = 4;
+/// A slow client can keep its turn for any time, so a download waits only this long for one.
+const MAX_WAIT: Duration = Duration::from_secs(30);
 const READ_BYTES: usize = 64 << 10;
 /// Without this mark, Excel reads Chinese text in the system's encoding and not as UTF-8.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -62,8 +65,20 @@ async fn query_to_csv(folder: &RunsFolder, sql: &str) -> Result<LimitedFile, Que
 
 pub(crate) async fn download_csv(State(folder): State<Arc<RunsFolder>>, page: Page) -> Response {
     static DOWNLOADS: Semaphore = Semaphore::const_new(MAX_CONCURRENT_DOWNLOADS);
-    let permit = DOWNLOADS.acquire().await;
-    let csv = match query_to_csv(&folder, page.parameter("q")).await {
+    download_in_turn(&folder, page, &DOWNLOADS, MAX_WAIT).await
+}
+
+async fn download_in_turn(
+    folder: &RunsFolder,
+    page: Page,
+    turns: &'static Semaphore,
+    max_wait: Duration,
+) -> Response {
+    let Ok(permit) = tokio::time::timeout(max_wait, turns.acquire()).await else {
+        let reason = "too many other downloads are running; try again when one has ended";
+        return page.failure(StatusCode::SERVICE_UNAVAILABLE, reason);
+    };
+    let csv = match query_to_csv(folder, page.parameter("q")).await {
         Ok(csv) => csv,
         Err(error) => return page.failure(StatusCode::BAD_REQUEST, error),
     };
@@ -78,4 +93,24 @@ pub(crate) async fn download_csv(State(folder): State<Arc<RunsFolder>>, page: Pa
         let _owned_by_the_stream = &permit;
     });
     (headers, Body::from_stream(chunks)).into_response()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_folder::TestFolder;
+
+    #[tokio::test]
+    async fn a_download_is_refused_while_an_unread_one_has_the_only_turn() {
+        static TURNS: Semaphore = Semaphore::const_new(1);
+        let test = TestFolder::new();
+        let download = || {
+            download_in_turn(&test.folder, Page::at("/sql.csv?q=SELECT+1"), &TURNS, Duration::from_millis(20))
+        };
+        let unread = download().await;
+        assert_eq!(unread.status(), StatusCode::OK);
+        assert_eq!(download().await.status(), StatusCode::SERVICE_UNAVAILABLE);
+        drop(unread);
+        assert_eq!(download().await.status(), StatusCode::OK);
+    }
 }

@@ -71,7 +71,7 @@ async fn webhook(source: Source) -> CliResult {
         let help = "set HARMONYRUN_WEBHOOK_URL to the address of the chat's bot";
         return Err(CliError::usage("no webhook is configured").help(help));
     };
-    post_summary(&webhook, &loaded, &location).await.map_err(CliError::error)?;
+    post_summary(&webhook, &loaded, &location, std::time::Duration::MAX).await.map_err(CliError::error)?;
     print_stdout(format_args!("Posted the summary of {}", location.selection().address()));
     Ok(Exit::Passed)
 }

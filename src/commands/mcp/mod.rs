@@ -88,7 +88,7 @@ async fn serve(arguments: ServeArguments) -> CliResult {
     let root = Some(loaded.config.logging.trajectory_path.as_path()).filter(|_| loaded.config.is_recorded());
     let telemetry = Telemetry::start(&loaded, root);
     let stop = crate::interrupt::listen();
-    let server = new_server(&loaded, from, telemetry.clone())?;
+    let server = new_server(&loaded, from.clone(), telemetry.clone())?;
     let over_http = match arguments.transport {
         Transport::Stdio => None,
         Transport::Sse => Some(HttpTransport::Sse),
@@ -106,6 +106,9 @@ async fn serve(arguments: ServeArguments) -> CliResult {
         serve_http(server, transport, listener, token, &stop).await;
     } else {
         serve_stdio(server, &stop).await;
+    }
+    if let Some(location) = &from {
+        location.delete_downloads();
     }
     telemetry.finish().await;
     Ok(Exit::Passed)

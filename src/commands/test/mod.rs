@@ -21,6 +21,9 @@ use crate::settings;
 use crate::sinks::post_summary;
 use crate::terminal::{counted, print_stdout};
 
+/// The first indexing of a folder can take minutes, and a chat summary must not delay the job for that.
+const MAX_WAIT_FOR_TRENDS: std::time::Duration = std::time::Duration::from_secs(3);
+
 pub static SUITE_SCHEMA: LazyLock<Schema> =
     LazyLock::new(|| Schema::built_in(include_str!("../../../docs/suite.schema.json")));
 
@@ -55,7 +58,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
             && (loaded.config.webhook.when == WebhookTrigger::Always || runner::needs_attention(suite_run))
             && let Ok(location) = runs::Location::of(dir).inspect_err(|error| tracing::warn!("{error}"))
         {
-            post_summary(webhook, loaded, &location.into())
+            post_summary(webhook, loaded, &location.into(), MAX_WAIT_FOR_TRENDS)
                 .await
                 .unwrap_or_else(|error| tracing::warn!("{error}"));
         }

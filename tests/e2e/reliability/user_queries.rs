@@ -58,11 +58,18 @@ fn parent_of(process: u32) -> Option<u32> {
 fn start_query(sandbox: &Sandbox, viewer: &Server, query: &str) -> (TcpStream, u32) {
     let mut stream = TcpStream::connect(&viewer.host).unwrap();
     write!(stream, "GET {} HTTP/1.0\r\nHost: localhost\r\n\r\n", url("/sql", query)).unwrap();
-    // A worker makes its temporary folder once it has read the query.
-    wait_until(|| !entries(sandbox.path("../temp")).is_empty());
-    let processes = entries("/proc".into());
-    let mut ids = processes.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok());
-    (stream, ids.find(|id| parent_of(*id) == Some(viewer.process_id())).unwrap())
+    let is_worker = |id: &u32| {
+        parent_of(*id) == Some(viewer.process_id())
+            && fs::read_to_string(format!("/proc/{id}/cmdline"))
+                .is_ok_and(|line| line.contains("__query-worker"))
+    };
+    let find_worker = || {
+        let processes = entries("/proc".into());
+        processes.iter().filter_map(|path| path.file_name()?.to_str()?.parse::<u32>().ok()).find(is_worker)
+    };
+    wait_until(|| find_worker().is_some());
+    assert_eq!(entries(sandbox.path("../temp")).len(), 1);
+    (stream, find_worker().unwrap())
 }
 
 #[test]
@@ -94,6 +101,26 @@ fn a_signal_ends_the_command_and_leaves_no_file() {
         assert_eq!(child.wait().unwrap().code(), Some(130));
         assert_no_file_is_left(&sandbox);
     }
+}
+
+#[test]
+fn a_signal_while_a_bucket_is_connecting_leaves_no_file() {
+    let mut sandbox = with_a_run();
+    let silent_bucket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    silent_bucket.set_nonblocking(true).unwrap();
+    sandbox.set("AWS_ENDPOINT_URL", format!("http://{}", silent_bucket.local_addr().unwrap()));
+    sandbox.set("AWS_ACCESS_KEY_ID", "made-up-id");
+    sandbox.set("AWS_SECRET_ACCESS_KEY", "made-up-secret");
+    sandbox.set("AWS_REGION", "us-east-1");
+    let mut child = sandbox.command(&["sql", "SELECT 1", "--from", "s3://runs/shop"]).spawn().unwrap();
+    let mut connection = None;
+    wait_until(|| {
+        connection = silent_bucket.accept().ok();
+        connection.is_some()
+    });
+    signal("INT", child.id());
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert_no_file_is_left(&sandbox);
 }
 
 #[test]
@@ -139,6 +166,7 @@ fn a_worker_ends_when_its_client_disconnects_or_its_parent_is_killed() {
         let began = std::time::Instant::now();
         wait_until(|| parent_of(worker).is_none());
         assert!(began.elapsed() < Duration::from_secs(15));
+        wait_until(|| entries(sandbox.path("../temp")).is_empty());
         assert_no_file_is_left(&sandbox);
     };
 
@@ -165,7 +193,7 @@ fn the_viewer_kills_a_worker_that_does_not_react_and_reports_one_that_died() {
         let (connection, worker) = start_query(&sandbox, &viewer, UNINTERRUPTIBLE);
         signal(name, worker);
         let page = std::io::read_to_string(connection).unwrap();
-        wait_until(|| parent_of(worker).is_none());
+        wait_until(|| parent_of(worker).is_none() && entries(sandbox.path("../temp")).is_empty());
         page
     };
     assert_has(&answer_after("KILL"), "its process ended unexpectedly");

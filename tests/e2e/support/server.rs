@@ -55,6 +55,14 @@ impl Server {
         assert!(sent.unwrap().success());
     }
 
+    /// Sends SIGINT, as Ctrl-C does, and returns the server's exit code.
+    #[cfg(unix)]
+    pub fn interrupt(&mut self) -> Option<i32> {
+        let sent = Command::new("sh").args(["-c", &format!("kill -INT {}", self.child.id())]).status();
+        assert!(sent.unwrap().success());
+        self.child.wait().unwrap().code()
+    }
+
     #[cfg(target_os = "linux")]
     pub fn process_id(&self) -> u32 {
         self.child.id()

@@ -5,9 +5,9 @@ use std::io::{self, BufRead, BufWriter, Read};
 
 use tokio::sync::oneshot;
 
-use super::Watchdog;
 use super::protocol::{Failure, Outcome, Request, WORKER_COMMAND};
 use super::result_stream::ResultEncoder;
+use super::{TemporaryFolder, Watchdog};
 use crate::{QueryError, Snapshot};
 
 /// If a [`QueryRunner`](super::QueryRunner) started this process, runs its query and exits. Otherwise does nothing.
@@ -23,19 +23,22 @@ pub fn run_worker_if_requested() {
     unsafe {
         libc::nice(5);
     }
-    let outcome: Outcome = run_request().map_err(Failure::from);
+    let folder = TemporaryFolder::from_argument(std::env::args_os().nth(2));
+    let outcome: Outcome = run_request(folder.clone()).map_err(Failure::from);
+    // The parent deletes the folder too, but it may have been killed.
+    folder.delete();
     let line = serde_json::to_string(&outcome).expect("an outcome has only texts and numbers");
     // The write fails if the parent is gone, and then nobody needs the outcome.
     _ = writeln!(io::stderr(), "\n{line}");
     std::process::exit(0);
 }
 
-fn run_request() -> Result<usize, QueryError> {
+fn run_request(folder: TemporaryFolder) -> Result<usize, QueryError> {
     let (request, snapshot) = read_request().map_err(QueryError::failed)?;
     let (on_close, input_closed) = oneshot::channel();
     std::thread::spawn(move || on_close.send(io::copy(&mut io::stdin(), &mut io::sink())));
 
-    let watchdog = Watchdog::new(request.limits)?;
+    let watchdog = Watchdog::in_folder(request.limits, folder)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
     runtime.map_err(QueryError::failed)?.block_on(async {
         tokio::select! {

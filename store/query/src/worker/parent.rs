@@ -10,11 +10,12 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::TemporaryFolder;
 use super::protocol::{Outcome, Request, WORKER_COMMAND};
 use super::result_stream::ResultDecoder;
 use crate::{QueryError, QueryLimits, ResultSink, Snapshot};
 
-/// A worker whose input was closed has this long to delete its temporary files and exit. Then it is killed.
+/// A worker whose input was closed has this long to exit. Then it is killed.
 const EXIT_GRACE: Duration = Duration::from_millis(500);
 const READ_BYTES: usize = 64 << 10;
 const MAX_STDERR_BYTES: u64 = 1 << 20;
@@ -64,18 +65,24 @@ impl WorkerQuery {
     }
 
     fn spawn(time_limit: Duration) -> io::Result<Self> {
-        let mut child = worker_command()?.spawn()?;
+        let mut command = worker_command()?;
+        let folder = TemporaryFolder::create();
+        let mut child = command.args(folder.path()).spawn().inspect_err(|_| folder.delete())?;
         let input = child.stdin.take().expect("the input is piped");
         let output = BufReader::with_capacity(READ_BYTES, child.stdout.take().expect("the output is piped"));
         let (mut sender, outcome) = oneshot::channel();
         tokio::spawn(async move {
-            tokio::select! {
-                outcome = wait_for_outcome(&mut child) => drop(sender.send(outcome)),
-                () = sender.closed() => {
-                    if timeout(EXIT_GRACE, child.wait()).await.is_err() {
-                        _ = child.kill().await;
-                    }
-                }
+            let outcome = tokio::select! {
+                outcome = wait_for_outcome(&mut child) => Some(outcome),
+                () = sender.closed() => None,
+            };
+            if timeout(EXIT_GRACE, child.wait()).await.is_err() {
+                _ = child.kill().await;
+            }
+            // A worker that was killed or has aborted has not deleted its files.
+            _ = tokio::task::spawn_blocking(move || folder.delete()).await;
+            if let Some(outcome) = outcome {
+                _ = sender.send(outcome);
             }
         });
         Ok(Self { input, output, outcome, time_limit, deadline: Instant::now() + time_limit })

@@ -1,5 +1,6 @@
 //! Defines what a parent and its worker send to each other.
 //!
+//! - The worker's second argument is the folder for its temporary files, which the parent makes and deletes.
 //! - The worker's standard input carries a [`Request`] as one line of JSON, and then the snapshot. The parent keeps
 //!   it open, and the worker exits when it closes.
 //! - Standard output carries the result as an Arrow IPC stream.

@@ -1,10 +1,12 @@
 //! Keeps the temporary files of a process in one folder, because a query that is given up cannot delete its own.
 
+use std::ffi::OsString;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+const NAME_PREFIX: &str = "harmonyrun-query-";
 /// A query that still runs can add a file while the folder is being emptied.
 const DELETE_ATTEMPTS: usize = 3;
 
@@ -13,21 +15,34 @@ const DELETE_ATTEMPTS: usize = 3;
 pub struct TemporaryFolder(Option<PathBuf>);
 
 impl TemporaryFolder {
-    /// Makes the folder, and has all later temporary files created in it.
-    ///
-    /// A failure is ignored, because most queries need no temporary file.
-    pub(super) fn for_this_process() -> Self {
-        let path = TempDir::with_prefix("harmonyrun-query-").ok().map(TempDir::keep);
-        if let Some(path) = &path {
+    /// Makes the folder. A failure is ignored, because most queries need no temporary file.
+    pub(super) fn create() -> Self {
+        Self(TempDir::with_prefix(NAME_PREFIX).ok().map(TempDir::keep))
+    }
+
+    /// Returns the folder that a worker's parent has made. Any other path is ignored, so that it is never deleted.
+    pub(super) fn from_argument(path: Option<OsString>) -> Self {
+        let is_ours = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(NAME_PREFIX))
+        };
+        Self(path.map(PathBuf::from).filter(is_ours))
+    }
+
+    pub(super) fn path(&self) -> Option<&Path> {
+        self.0.as_deref()
+    }
+
+    /// Has all later temporary files of this process created in the folder.
+    pub(super) fn use_for_this_process(&self) {
+        if let Some(path) = &self.0 {
             _ = tempfile::env::override_temp_dir(path);
         }
-        Self(path)
     }
 
     /// Deletes the folder with all its files.
     pub fn delete(&self) {
         if let Some(path) = &self.0 {
-            _ = (0..DELETE_ATTEMPTS).any(|_| fs::remove_dir_all(path).is_ok());
+            _ = (0..DELETE_ATTEMPTS).any(|_| fs::remove_dir_all(path).is_ok() || !path.exists());
         }
     }
 }

@@ -33,6 +33,15 @@ pub struct Watchdog {
 impl Watchdog {
     /// Starts the threads. A process may call this only once.
     pub fn new(limits: QueryLimits) -> Result<Self, QueryError> {
+        let folder = TemporaryFolder::create();
+        Self::in_folder(limits, folder.clone()).inspect_err(|_| folder.delete())
+    }
+
+    /// Works like [`Self::new`], with a temporary folder that exists already.
+    pub(super) fn in_folder(
+        limits: QueryLimits,
+        temporary_folder: TemporaryFolder,
+    ) -> Result<Self, QueryError> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
             .thread_stack_size(STACK_BYTES)
@@ -51,7 +60,7 @@ impl Watchdog {
             }
         }));
 
-        let temporary_folder = TemporaryFolder::for_this_process();
+        temporary_folder.use_for_this_process();
         Ok(Self { limits, query_runtime, stopwatch: Stopwatch::default(), temporary_folder })
     }
 
