@@ -93,10 +93,12 @@ impl<'a> PassSearch<'a> {
         let mut tried = HashSet::new();
         loop {
             let unread = self.history.entries.get(self.entries_read);
+            // Copies have the same times, and all of them must be read, because any may be overruled.
+            let last_read = self.history.entries[..self.entries_read].last();
             let has_final_rank = |pass: &&Pass| {
                 unread.is_none_or(|unread| {
-                    // An entry of the same time may hold an overruled copy of the pass.
-                    pass.time_to_order_by() > unread.last_active_at
+                    last_read.is_some_and(|read| read.last_active_at != unread.last_active_at)
+                        && pass.time_to_order_by() > unread.last_active_at
                         && self.passes.outranks_older_passes(pass, installed_version, serial)
                 })
             };
