@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use query::cluster::{Node, serve_as_executor, serve_as_scheduler};
+use query::cluster::{NodeSettings, serve_as_executor, serve_as_scheduler};
 
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::print_stderr;
@@ -58,7 +58,7 @@ pub async fn check_scheduler(scheduler: &str) -> CliResult<String> {
 }
 
 impl Options {
-    async fn node(self, default_port: u16) -> CliResult<Node> {
+    async fn node(self, default_port: u16) -> CliResult<NodeSettings> {
         if self.host.is_unspecified() {
             let message = "the other nodes connect to --host, so it must be one of this computer's addresses";
             return Err(CliError::usage(message));
@@ -67,7 +67,7 @@ impl Options {
         let store_client = crate::settings::open_team_store(&loaded, &self.store, false).await?;
         let address = SocketAddr::new(self.host, self.port.unwrap_or(default_port));
         print_stderr(format_args!("Serving {} on {address}. Ctrl-C stops.", store_client.name));
-        Ok(Node {
+        Ok(NodeSettings {
             address,
             own_host: self.host.to_string(),
             store: (store_client.root_url, store_client.store),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use events::Redactor;
 use index::{StoreClient, StoreLocation};
-use query::{RunFilter, Store};
+use query::{NewestAmong, Store};
 use runs::{LocateError, Location, LocationKind, OpenError};
 
 use crate::error::{CliError, CliResult};
@@ -94,15 +94,15 @@ pub fn whole_store(location: impl Into<StoreLocation>, secrets: &Redactor) -> St
 
 /// Returns the newest run or suite run in a runs folder or a suite's folder. A run or suite run is returned as it is.
 pub async fn newest_in(location: StoreLocation, secrets: &Redactor) -> CliResult<StoreLocation> {
-    newest_of(RunFilter::Any, "run", location, secrets).await
+    newest_of(NewestAmong::AllRuns, "run", location, secrets).await
 }
 
 pub async fn newest_suite_run_in(location: StoreLocation, secrets: &Redactor) -> CliResult<StoreLocation> {
-    newest_of(RunFilter::SuiteRuns, "suite run", location, secrets).await
+    newest_of(NewestAmong::SuiteRuns, "suite run", location, secrets).await
 }
 
 async fn newest_of(
-    filter: RunFilter,
+    among: NewestAmong,
     noun: &str,
     location: StoreLocation,
     secrets: &Redactor,
@@ -112,7 +112,7 @@ async fn newest_of(
         return Ok(location);
     }
     let store = Arc::new(store_of(location.clone(), secrets));
-    let newest = store.with_snapshot(|snapshot| async move { snapshot.newest_run(filter).await }).await;
+    let newest = store.with_snapshot(|snapshot| async move { snapshot.newest_run(among).await }).await;
     let newest = newest.map_err(CliError::error)?;
     warn_about_problems(&newest.problems, newest.problems.len());
     let path = newest.path.ok_or_else(|| CliError::usage(format!("{} has no {noun}", named.address())))?;

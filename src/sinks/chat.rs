@@ -50,7 +50,7 @@ async fn query_history(
     let rows = run_or_abandon(max_wait, move || {
         let (query, parameters) = (&CaseHistoryRow::query(), &parameters);
         let rows = store.with_snapshot(|view| async move { view.rows(query, parameters).await });
-        tokio::runtime::Handle::current().block_on(rows).map_err(io::Error::other)
+        tokio::runtime::Handle::current().block_on(rows).map_err(|error| io::Error::other(error.to_string()))
     });
     rows.await.inspect_err(|error| tracing::warn!("the summary lacks the suite's history: {error}")).ok()
 }

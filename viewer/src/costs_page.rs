@@ -1,12 +1,14 @@
 //! The page that charts tokens, cost and time.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
-use query::{QueryError, Snapshot, tokens_by_role_and_model, totals_by_suite_and_case};
+use query::{
+    QueryError, SUITES_BY_STEPS, SUITES_BY_TOKENS, Snapshot, tokens_by_role_and_model,
+    totals_by_suite_and_case,
+};
 use serde::Deserialize;
 
 use crate::bars::{BarExtent, stack};
@@ -16,6 +18,7 @@ use crate::runs_folder::RunsFolder;
 use crate::{format, urls};
 
 const MAX_ROWS: usize = 14;
+const CASES_BY_COST: &str = "cost_usd DESC NULLS LAST, input_tokens DESC NULLS LAST, suite_id, name";
 const WASTED_STEPS_SQL: &str =
     "SELECT run_id, step, waste, tool, target FROM steps WHERE waste IS NOT NULL ORDER BY started_at DESC";
 
@@ -33,14 +36,12 @@ events::string_enum! {
 impl Grouping {
     /// Returns the query that gives the chart's rows in the console.
     fn sql(self) -> String {
+        let cases = format!("SELECT case_id AS name, * FROM tokens_by_case ORDER BY {CASES_BY_COST}");
         let rows = match self {
             Self::Day => {
                 "SELECT CAST(day AS TEXT) AS name, * FROM tokens_by_day ORDER BY day DESC NULLS LAST"
             }
-            Self::Case => {
-                "SELECT case_id AS name, * FROM tokens_by_case \
-                 ORDER BY cost_usd DESC NULLS LAST, input_tokens DESC NULLS LAST"
-            }
+            Self::Case => cases.as_str(),
             Self::Suite => "SELECT suite_id AS name, * FROM tokens_by_suite",
             Self::Model => "SELECT model AS name, * FROM tokens_by_model",
             Self::Role => "SELECT role AS name, * FROM tokens_by_role",
@@ -158,32 +159,38 @@ async fn load_charts_of_runs(snapshot: &Snapshot) -> Result<([UsageChart; 2], Ve
     #[derive(Deserialize)]
     struct Row {
         is_suite: bool,
+        place_by_cost: u64,
+        place_by_tokens: u64,
+        place_by_steps: u64,
         #[serde(flatten)]
         usage: UsageRow,
         #[serde(flatten)]
         time: TimeRow,
     }
     let sql = format!(
-        "SELECT *, row_number() OVER (PARTITION BY is_suite ORDER BY
-            CASE WHEN NOT is_suite THEN cost_usd END DESC NULLS LAST, input_tokens DESC NULLS LAST, suite_id, name
-        ) AS place
-        FROM ({}) AS totals QUALIFY is_suite OR place <= {MAX_ROWS} ORDER BY place",
+        "SELECT *, row_number() OVER (PARTITION BY is_suite ORDER BY {CASES_BY_COST}) AS place_by_cost,
+            row_number() OVER (PARTITION BY is_suite ORDER BY {SUITES_BY_TOKENS}) AS place_by_tokens,
+            row_number() OVER (PARTITION BY is_suite ORDER BY {SUITES_BY_STEPS}) AS place_by_steps
+        FROM ({}) AS totals QUALIFY is_suite OR place_by_cost <= {MAX_ROWS}",
         totals_by_suite_and_case()
     );
     let (mut cases, mut suites, mut times) = (Vec::new(), Vec::new(), Vec::new());
-    for Row { is_suite, usage, time } in traced("case and suite", snapshot.rows::<Row>(&sql, &[])).await? {
-        if is_suite {
-            times.push(TimeRow { suite_id: usage.suite_id.clone(), ..time });
-            suites.push(usage);
+    for row in traced("case and suite", snapshot.rows::<Row>(&sql, &[])).await? {
+        if row.is_suite {
+            times.push((row.place_by_steps, TimeRow { suite_id: row.usage.suite_id.clone(), ..row.time }));
+            suites.push((row.place_by_tokens, row.usage));
         } else {
-            cases.push(usage);
+            cases.push((row.place_by_cost, row.usage));
         }
     }
-    times.sort_by_key(|row| (Reverse(row.steps), row.suite_id.is_none(), row.suite_id.clone()));
-    times.truncate(MAX_ROWS);
-    suites.truncate(MAX_ROWS);
     let charts = [(Grouping::Case, cases), (Grouping::Suite, suites)];
-    Ok((charts.map(|(grouping, rows)| UsageChart { grouping, rows }), times))
+    Ok((charts.map(|(grouping, rows)| UsageChart { grouping, rows: first_rows(rows) }), first_rows(times)))
+}
+
+/// Returns the rows that a chart has room for, in the order of their places.
+fn first_rows<T>(mut placed: Vec<(u64, T)>) -> Vec<T> {
+    placed.sort_by_key(|(place, _)| *place);
+    placed.into_iter().take(MAX_ROWS).map(|(_, row)| row).collect()
 }
 
 /// Loads the charts by model and by role, with one scan of the calls.

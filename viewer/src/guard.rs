@@ -11,7 +11,7 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; st
     frame-ancestors 'none'";
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-enum Refusal {
+enum ForeignRequest {
     #[error("This viewer can be reached only as localhost or 127.0.0.1.")]
     ForeignHost,
     #[error("This viewer does not accept requests from other websites.")]
@@ -43,16 +43,16 @@ pub(crate) async fn guard_request(request: Request, next: Next) -> Response {
     response
 }
 
-fn check_source(method: &Method, headers: &HeaderMap) -> Result<(), Refusal> {
+fn check_source(method: &Method, headers: &HeaderMap) -> Result<(), ForeignRequest> {
     let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
     // This stops DNS rebinding: a name that an attacker points at 127.0.0.1 still arrives as the Host.
-    let host = header("host").filter(|host| is_loopback(host)).ok_or(Refusal::ForeignHost)?;
+    let host = header("host").filter(|host| is_loopback(host)).ok_or(ForeignRequest::ForeignHost)?;
     let is_foreign_origin =
         header("origin").is_some_and(|origin| origin.strip_prefix("http://") != Some(host));
     let is_from_other_site = matches!(header("sec-fetch-site"), Some("cross-site" | "same-site"));
     let is_followed_link = method == Method::GET && header("sec-fetch-dest") == Some("document");
     if is_foreign_origin || (is_from_other_site && !is_followed_link) {
-        return Err(Refusal::ForeignSite);
+        return Err(ForeignRequest::ForeignSite);
     }
     Ok(())
 }
@@ -71,7 +71,7 @@ mod tests {
     use super::*;
 
     #[track_caller]
-    fn check(method: Method, headers: &[(&'static str, &'static str)], expected: Result<(), Refusal>) {
+    fn check(method: Method, headers: &[(&'static str, &'static str)], expected: Result<(), ForeignRequest>) {
         let mut map = HeaderMap::new();
         for (name, value) in headers {
             map.insert(*name, HeaderValue::from_static(value));
@@ -87,10 +87,10 @@ mod tests {
         check(Method::GET, &[("host", "[::1]")], Ok(()));
         check(Method::POST, &[host, ("origin", "http://localhost:8417")], Ok(()));
         check(Method::GET, &[host, cross_site, document], Ok(()));
-        check(Method::GET, &[], Err(Refusal::ForeignHost));
-        check(Method::GET, &[("host", "localhost.example:8417")], Err(Refusal::ForeignHost));
-        check(Method::POST, &[host, ("origin", "http://localhost:9000")], Err(Refusal::ForeignSite));
-        check(Method::GET, &[host, cross_site], Err(Refusal::ForeignSite));
-        check(Method::POST, &[host, cross_site, document], Err(Refusal::ForeignSite));
+        check(Method::GET, &[], Err(ForeignRequest::ForeignHost));
+        check(Method::GET, &[("host", "localhost.example:8417")], Err(ForeignRequest::ForeignHost));
+        check(Method::POST, &[host, ("origin", "http://localhost:9000")], Err(ForeignRequest::ForeignSite));
+        check(Method::GET, &[host, cross_site], Err(ForeignRequest::ForeignSite));
+        check(Method::POST, &[host, cross_site, document], Err(ForeignRequest::ForeignSite));
     }
 }

@@ -26,7 +26,8 @@ pub(crate) struct OpenedCase {
     /// The cause, if the attempt failed or ended in an error.
     pub cause: Option<Cause>,
     problems: Vec<Problem>,
-    /// The state in which the case was read. It is `None` if the case can change while that state does not.
+    /// The case is read again when its state differs from this one. `None` means that it is read again every time,
+    /// because it was still running or lacked a file.
     state: Option<CaseState>,
 }
 

@@ -92,14 +92,14 @@ struct ResultChart<'a> {
 }
 
 /// A row of a result, in which `None` is NULL.
-type Cells = [Option<String>];
+type ResultRow = [Option<String>];
 
-fn cell_text(row: &Cells, index: usize) -> &str {
+fn cell_text(row: &ResultRow, index: usize) -> &str {
     row[index].as_deref().unwrap_or("NULL")
 }
 
 /// Returns 0 for a cell that holds no finite number.
-fn cell_number(row: &Cells, index: usize) -> f64 {
+fn cell_number(row: &ResultRow, index: usize) -> f64 {
     cell_text(row, index).parse::<f64>().ok().filter(|number| number.is_finite()).unwrap_or(0.0)
 }
 
@@ -140,7 +140,7 @@ impl ResultView {
 
     /// Returns the URL that a cell links to. An id links to its run or suite run, and a step number links
     /// to that step if the row has a `run_id`.
-    fn cell_url(&self, row: &Cells, index: impl Borrow<usize>) -> Option<String> {
+    fn cell_url(&self, row: &ResultRow, index: impl Borrow<usize>) -> Option<String> {
         let index = *index.borrow();
         let value = row[index].as_deref()?;
         match self.grid.columns[index].name.as_str() {

@@ -24,11 +24,11 @@ pub fn is_baseline_for(first: &OpenedRun, second: &OpenedRun) -> bool {
 pub struct NearbySuiteRuns {
     previous: Option<RunId>,
     /// For each case, these are its usable passes in the nearest suite run that has any.
-    passes: HashMap<String, Vec<Pass>>,
+    passes: HashMap<String, Vec<BaselinePass>>,
 }
 
 #[derive(Debug)]
-struct Pass {
+struct BaselinePass {
     run: RunId,
     device: Option<String>,
 }
@@ -53,9 +53,9 @@ impl NearbySuiteRuns {
         let Some(position) = listed.iter().position(|other| other.path == *suite_run) else {
             return Ok(found);
         };
-        let mut own = Candidate::new(store, &listed[position]);
+        let mut own = CandidateSuiteRun::new(store, &listed[position]);
         let Some(suite_id) = own.suite_id()?.map(str::to_owned) else { return Ok(found) };
-        let candidate = |listed| Candidate::new(store, listed);
+        let candidate = |listed| CandidateSuiteRun::new(store, listed);
         let mut earlier: Vec<_> =
             listed[..position].iter().rev().take(MAX_SUITE_RUNS_SEARCHED).map(candidate).collect();
         let later = listed[position + 1..].iter().take(MAX_SUITE_RUNS_SEARCHED).map(candidate);
@@ -100,13 +100,13 @@ impl NearbySuiteRuns {
 }
 
 /// A suite run that may hold a baseline. It is fetched when it is first read.
-struct Candidate<'a> {
+struct CandidateSuiteRun<'a> {
     store: &'a dyn RunStore,
     listed: &'a ListedSuiteRun,
     contents: Option<(FetchedPath, SuiteRun)>,
 }
 
-impl<'a> Candidate<'a> {
+impl<'a> CandidateSuiteRun<'a> {
     fn new(store: &'a dyn RunStore, listed: &'a ListedSuiteRun) -> Self {
         Self { store, listed, contents: None }
     }
@@ -137,14 +137,19 @@ impl<'a> Candidate<'a> {
         }
     }
 
-    fn usable_passes(&mut self, case_ids: &HashSet<&str>) -> Result<HashMap<String, Vec<Pass>>, StoreError> {
+    fn usable_passes(
+        &mut self,
+        case_ids: &HashSet<&str>,
+    ) -> Result<HashMap<String, Vec<BaselinePass>>, StoreError> {
         let listed = self.listed;
         let mut passes = HashMap::<_, Vec<_>>::new();
         let Some((dir, summary)) = self.read()? else { return Ok(passes) };
         for attempt in summary.results.iter().flat_map(|result| &result.attempts) {
             if case_ids.contains(attempt.slot.case_id.as_str()) && is_valid_pass(dir, attempt) {
-                let pass =
-                    Pass { run: listed.path.case_path(&attempt.folder), device: attempt.device.clone() };
+                let pass = BaselinePass {
+                    run: listed.path.case_path(&attempt.folder),
+                    device: attempt.device.clone(),
+                };
                 passes.entry(attempt.slot.case_id.clone()).or_default().push(pass);
             }
         }

@@ -184,7 +184,7 @@ impl Backfill {
                 return BackfillSummary { store_error: Some(error), ..BackfillSummary::new(Vec::new()) };
             }
         };
-        let scan = Scan {
+        let scan = BackfillScan {
             backfill: self,
             pipelines,
             stop,
@@ -223,14 +223,14 @@ impl Backfill {
 }
 
 /// The state that the threads of one scan share.
-struct Scan<'a> {
+struct BackfillScan<'a> {
     backfill: &'a Backfill,
     pipelines: &'a [SignalPipeline],
     stop: &'a CancellationToken,
     summary: Mutex<BackfillSummary>,
 }
 
-impl Scan<'_> {
+impl BackfillScan<'_> {
     fn summary(&self) -> MutexGuard<'_, BackfillSummary> {
         self.summary.lock().unwrap_or_else(PoisonError::into_inner)
     }

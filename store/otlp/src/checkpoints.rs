@@ -119,17 +119,17 @@ mod hex_key {
 pub(crate) struct ExportCheckpoints {
     read_paths: Vec<PathBuf>,
     output: Option<(PathBuf, File)>,
-    state: Mutex<State>,
+    state: Mutex<ExportProgress>,
 }
 
 #[derive(Default)]
-struct State {
-    claims: HashMap<CheckpointKey, Claim>,
+struct ExportProgress {
+    claims: HashMap<CheckpointKey, RunExportClaim>,
     bytes_read: HashMap<PathBuf, u64>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Claim {
+struct RunExportClaim {
     /// The number of leading steps that have been accepted, or that this process has queued.
     steps: u32,
     live_exporter: Option<NonZeroU32>,
@@ -171,13 +171,13 @@ impl ExportCheckpoints {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, ExportProgress> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Reads the checkpoints that any process has added since the last call.
     pub fn refresh(&self) {
-        let State { claims, bytes_read } = &mut *self.state();
+        let ExportProgress { claims, bytes_read } = &mut *self.state();
         for path in &self.read_paths {
             let Ok(mut file) = File::open(path) else { continue };
             let offset = bytes_read.entry(path.clone()).or_default();

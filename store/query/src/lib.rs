@@ -22,12 +22,12 @@ mod transfer;
 mod windows;
 mod worker;
 
-pub use newest::{NewestRun, RunFilter};
+pub use newest::{NewestAmong, NewestRun};
 pub use output::{ColumnHeader, Grid, OutputFormat, ResultWriter, printable};
 pub use sql::{
     EFFECTIVE_STATUS, EXAMPLES, Example, MAX_RESULTS_PER_CASE, NEWEST_FIRST, Parameter, QueryError,
-    QueryLimits, ResultSink, VIEWS, View, case_history_where, tokens_by_role_and_model,
-    totals_by_suite_and_case,
+    QueryLimits, ResultSink, SUITES_BY_STEPS, SUITES_BY_TOKENS, VIEWS, View, case_history_where,
+    tokens_by_role_and_model, totals_by_suite_and_case,
 };
 pub use store::{Snapshot, Store};
 pub use windows::{TimeWindow, timestamp_literal};

@@ -10,9 +10,9 @@ const MAX_ROWS: usize = 10_000;
 
 /// Says what [`Snapshot::newest_run`] chooses among.
 #[derive(Clone, Copy, Debug)]
-pub enum RunFilter {
+pub enum NewestAmong {
     /// Single runs and suite runs count, but not the cases of a suite run.
-    Any,
+    AllRuns,
     /// Only suite runs count.
     SuiteRuns,
 }
@@ -40,13 +40,13 @@ impl Row {
 
 impl Snapshot {
     /// Returns the run that started last. A run that is dated in the future is chosen only if there is no other.
-    pub async fn newest_run(&self, filter: RunFilter) -> Result<NewestRun, QueryError> {
-        let candidates = match filter {
-            RunFilter::Any => {
+    pub async fn newest_run(&self, among: NewestAmong) -> Result<NewestRun, QueryError> {
+        let candidates = match among {
+            NewestAmong::AllRuns => {
                 "SELECT path, started_at FROM runs WHERE suite_run_id IS NULL
                 UNION ALL SELECT path, started_at FROM suite_runs"
             }
-            RunFilter::SuiteRuns => "SELECT path, started_at FROM suite_runs",
+            NewestAmong::SuiteRuns => "SELECT path, started_at FROM suite_runs",
         };
         let sql_in = |window: TimeWindow| {
             format!(

@@ -13,9 +13,9 @@ use crate::{Parameter, QueryError, Snapshot};
 const MIN_RUNS_IN_WINDOW: usize = 2_000;
 /// Each window has this many times as many runs as the one before.
 const GROWTH: usize = 8;
-/// No window has more than one in this many runs. A query whose last window is too short has to read all
-/// runs anyway, so this limits the work that it wastes.
-const MIN_RUNS_PER_WINDOW_RUN: usize = 4;
+/// A window has at most this percentage of all runs. If every window is too short, the query reads all runs
+/// afterwards, so the time spent on a large window would be wasted.
+const MAX_WINDOW_PERCENT: usize = 25;
 
 /// Returns an SQL literal for `time` that has the exact type of the tables' time columns.
 pub fn timestamp_literal(time: Timestamp) -> String {
@@ -52,15 +52,9 @@ impl TimeWindow {
 }
 
 impl Snapshot {
-    /// Returns a time such that about `runs` runs or more began at or after it. `None` means that no run can be
-    /// left out.
-    pub fn start_of_newest(&self, runs: usize) -> Option<Timestamp> {
-        self.contents.start_of_newest(runs)
-    }
-
     /// Returns ever longer windows. The first has at least about `runs` runs, and the last has everything.
     pub fn widening_windows(&self, runs: usize) -> Vec<TimeWindow> {
-        widen(runs, self.run_count, |runs| self.start_of_newest(runs))
+        widen(runs, self.run_count, |runs| self.contents.start_of_newest(runs))
     }
 
     /// Runs the query that `sql_in` returns for each of `windows` in turn, until `is_enough` accepts its rows.
@@ -92,7 +86,7 @@ fn widen(
     let sizes =
         std::iter::successors(Some(first_size.max(MIN_RUNS_IN_WINDOW)), |size| size.checked_mul(GROWTH));
     let mut windows: Vec<_> = sizes
-        .take_while(|size| *size <= run_count / MIN_RUNS_PER_WINDOW_RUN)
+        .take_while(|size| *size <= run_count * MAX_WINDOW_PERCENT / 100)
         .map_while(start_of_newest)
         .map(TimeWindow::Since)
         .collect();

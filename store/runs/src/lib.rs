@@ -68,3 +68,6 @@ pub use withdrawal::{RecordingNotes, possible_recordings};
 /// The search for a case's baseline covers this many suite runs in each direction. A pass that is further away
 /// shows too different an app.
 pub const MAX_SUITE_RUNS_SEARCHED: usize = 30;
+
+/// A list of the things that could not be read shows at most this many.
+pub const MAX_LISTED_PROBLEMS: usize = 200;

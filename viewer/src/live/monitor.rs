@@ -17,7 +17,8 @@ use crate::runs_folder::RunsFolder;
 
 /// All changes within this time after a check are covered by one more check.
 const MIN_PAUSE: Duration = Duration::from_millis(300);
-/// A check may have waited minutes for the first indexing, which says nothing about the next check.
+/// The pause after a check grows with the time that the check took, up to this limit. Without it, a check that
+/// waited minutes for the first indexing would stop the updates for even longer.
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// After its pause, a path is checked within this time even if no watch reports a change. Killing a run changes no
 /// file, a network share reports no changes, and a team store cannot be watched.

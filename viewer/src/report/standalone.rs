@@ -13,7 +13,7 @@ use regex::{Captures, Regex};
 
 use crate::files::{FileContent, load_file};
 use crate::format;
-use crate::run_page::Fragment;
+use crate::run_page::HtmlFragment;
 use crate::runs_folder::{OpenError, RunsFolder};
 
 /// Once this many bytes are embedded in one page, its earlier screenshots are left out.
@@ -55,13 +55,13 @@ impl<'a> StandaloneWriter<'a> {
     }
 
     /// Writes the page and its fragments. `file` is replaced in one step, so nobody reads half a page.
-    pub fn write(mut self, html: &str, fragments: &[Fragment], file: &Path) -> io::Result<()> {
+    pub fn write(mut self, html: &str, fragments: &[HtmlFragment], file: &Path) -> io::Result<()> {
         let (body, closing_tags) = html.split_at(html.rfind("</body>").unwrap_or(html.len()));
         fs::create_dir_all(file.with_file_name(""))?;
         let draft = file.with_added_extension("draft");
         let mut out = BufWriter::new(File::create(&draft)?);
         out.write_all(self.rewrite_urls(body).as_bytes())?;
-        for Fragment { name, html } in fragments {
+        for HtmlFragment { name, html } in fragments {
             writeln!(out, r#"<template data-part="{name}">{}</template>"#, self.rewrite_urls(html))?;
         }
         self.embed_files(&mut out)?;

@@ -261,7 +261,7 @@ fn respond(folder: &RunsFolder, path: &str, page: &Page, version: String) -> Res
 }
 
 /// A piece of a saved page that its script shows on demand, where a live page would ask the server.
-pub(crate) struct Fragment {
+pub(crate) struct HtmlFragment {
     /// The name by which `static/report.js` or `static/steps.js` finds the fragment.
     pub name: String,
     pub html: String,
@@ -273,13 +273,13 @@ pub(crate) fn render_with_fragments(
     path: &str,
     opened: &OpenedRun,
     page: &Page,
-) -> askama::Result<(String, Vec<Fragment>)> {
+) -> askama::Result<(String, Vec<HtmlFragment>)> {
     let mut run_page = RunPage::new(folder, path, opened, page, String::new());
     let html = run_page.render()?;
     let mut fragments = Vec::new();
     for name in run_page.tab_names().into_iter().filter(|name| *name != TabName::Steps) {
         run_page.tab = Tab::load(folder, path, opened, &page.with_only_parameter("tab", name.as_str()));
-        fragments.push(Fragment { name: format!("tab {name}"), html: run_page.as_tab().render()? });
+        fragments.push(HtmlFragment { name: format!("tab {name}"), html: run_page.as_tab().render()? });
     }
     for step in &opened.run.steps {
         for screen in ScreenTab::SCREENSHOTS {
@@ -287,13 +287,15 @@ pub(crate) fn render_with_fragments(
             let view = StepView::new(folder, path, opened, step, &step_page);
             let panes = StepPanes { page, path, view: &view };
             let number = step.number;
-            fragments.push(Fragment {
+            fragments.push(HtmlFragment {
                 name: format!("phone {number} {screen}"),
                 html: panes.as_phone().render()?,
             });
             if screen == ScreenTab::Action {
-                fragments
-                    .push(Fragment { name: format!("details {number}"), html: panes.as_details().render()? });
+                fragments.push(HtmlFragment {
+                    name: format!("details {number}"),
+                    html: panes.as_details().render()?,
+                });
             }
         }
     }

@@ -4,6 +4,7 @@ use crate::selector::fixed_pieces;
 use crate::{RecordedAction, RecordedTarget, ScrollContainer, Selector, TouchKind};
 use events::{Action, ElementRole, Key, Orientation, PASSWORD_PLACEHOLDER};
 
+use super::imports::ImportedName;
 use super::python::{fraction, literal, point};
 use super::writer::CaseWriter;
 
@@ -31,6 +32,7 @@ impl CaseWriter<'_> {
             }
             RecordedAction::Drag(stroke) => format!("drag({}, {})", point(stroke.from), point(stroke.to)),
             RecordedAction::Pinch { centre, scale_percent } => {
+                self.import(ImportedName::AreaAround);
                 let method = if *scale_percent > 100 { "pinch_out" } else { "pinch_in" };
                 let scale = (f64::from(*scale_percent) / 100.0).min(2.0);
                 format!(
@@ -58,6 +60,7 @@ impl CaseWriter<'_> {
             Action::ClearAppData { package } => format!("clear_app_data({})", literal(package)),
             Action::InstallApp { path } => format!("install_app({})", literal(&path.to_string_lossy())),
             Action::Rotate(orientation) => {
+                self.import(ImportedName::DisplayRotation);
                 self.has_rotated = true;
                 let degrees = match orientation {
                     Orientation::Portrait => 0,
@@ -96,11 +99,13 @@ impl CaseWriter<'_> {
         });
         let by = match selector {
             Selector::Text(text) if is_an_icon => {
+                self.import(ImportedName::Labelled);
                 format!("labelled(self.driver, {})", self.text_expression(text))
             }
             selector => self.selector_expression(selector),
         };
         if let Some(ScrollContainer { class, id, swipe: Some(_) }) = &target.scroll_container {
+            self.import(ImportedName::By);
             let list = id.as_ref().map_or_else(
                 || format!("BY.type({})", literal(class)),
                 |id| format!("BY.key({})", literal(id)),
@@ -111,6 +116,7 @@ impl CaseWriter<'_> {
     }
 
     pub fn selector_expression(&mut self, selector: &Selector) -> String {
+        self.import(ImportedName::By);
         match selector {
             Selector::Id(id) => format!("BY.key({})", literal(id)),
             Selector::Text(text) => format!("BY.text({})", self.text_expression(text)),
@@ -137,6 +143,7 @@ impl CaseWriter<'_> {
             return format!("BY.text({})", self.text_expression(text));
         }
         let pieces: Vec<_> = pieces.iter().map(|piece| self.text_expression(piece)).collect();
+        self.import(ImportedName::TextLike);
         format!("text_like({})", pieces.join(", "))
     }
 

@@ -4,6 +4,7 @@ use events::{DeviceNoticeKind, PASSWORD_PLACEHOLDER, PhaseName, Status, Step, co
 use serde_json::Value;
 
 use super::assertion::{ElementQuery, ExpectedNotice, VerifyEntry};
+use super::imports::ImportedName;
 use super::python::literal;
 use super::writer::CaseWriter;
 use crate::{Check, ExpectedItem, Instruction, RecordedCheckpoint, Selector, shown_texts};
@@ -19,11 +20,13 @@ impl CaseWriter<'_> {
 
     fn expect_text(&mut self, words: &str) {
         let words = self.text_expression(words);
+        self.import(ImportedName::ExpectText);
         self.write_check(format!("expect_text(self.driver, {words})"));
     }
 
     fn expect_no_text(&mut self, words: &str) {
         let words = self.text_expression(words);
+        self.import(ImportedName::ExpectText);
         self.write_check(format!("expect_text(self.driver, {words}, shown=False)"));
     }
 
@@ -33,6 +36,7 @@ impl CaseWriter<'_> {
             !text.ends_with('…') && shown_texts(self.case.elements(step)).any(|shown| shown == text);
         if was_whole {
             let label = self.text_expression(text);
+            self.import(ImportedName::ExpectLabel);
             self.write_check(format!("expect_label(self.driver, {label})"));
         } else {
             self.expect_text(text.trim_end_matches('…'));
@@ -124,6 +128,7 @@ impl CaseWriter<'_> {
             let words = self.text_expression(&notice.words);
             self.write_check(format!("self.driver.check_toast({words}, fuzzy=\"contains\")"));
         } else if notice.words.is_empty() {
+            self.import(ImportedName::By);
             self.write_check(
                 "self.driver.check_component_exist(BY.type(\"Dialog\"), wait_time=5)".to_owned(),
             );
@@ -181,6 +186,7 @@ impl CaseWriter<'_> {
     }
 
     fn expect_query(&mut self, query: ElementQuery, option: &str) {
+        self.import(ImportedName::By);
         let mut by = "BY".to_owned();
         for (method, value) in [("key", query.resource_id), ("type", query.class_name), ("text", query.text)]
         {

@@ -60,6 +60,8 @@ pub enum LaunchError {
 struct SavedCase {
     class: String,
     id: Option<String>,
+    /// The environment variables that its script reads.
+    secrets: Vec<String>,
 }
 
 impl LaunchOptions<'_> {
@@ -67,7 +69,8 @@ impl LaunchOptions<'_> {
     ///
     /// `lookup_variable` gives the value of each secret that the scripts read, so that it can come from a `.env`.
     pub fn run(&self, lookup_variable: impl Fn(&str) -> Option<String>) -> Result<Status, LaunchError> {
-        let classes = self.choose_classes()?;
+        let saved = read_saved_cases(self.project)?;
+        let classes = self.choose_classes(&saved)?;
         // Hypium runs in the project's folder, where a relative path would mean something else.
         let absolute = |path: &Path| std::path::absolute(path).map_err(LaunchError::InvalidPath);
         let is_path = self.python.components().count() > 1;
@@ -85,12 +88,9 @@ impl LaunchOptions<'_> {
         command.arg("-rp").arg(&report_dir);
         // The command is logged before the secrets are added to it.
         tracing::debug!("{command:?}");
-        for class in &classes {
-            let script = self.project.join("testcases").join(format!("{class}.py"));
-            for name in secret_names(&user_files::read_text(&script).unwrap_or_default()) {
-                if let Some(value) = lookup_variable(name) {
-                    command.env(name, value);
-                }
+        for name in saved.iter().filter(|case| classes.contains(&case.class)).flat_map(|case| &case.secrets) {
+            if let Some(value) = lookup_variable(name) {
+                command.env(name, value);
             }
         }
         command.status().map_err(|source| LaunchError::CannotStart { python, source })?;
@@ -100,8 +100,7 @@ impl LaunchOptions<'_> {
     }
 
     /// Returns the class names of the cases to run. Hypium takes such a list, and cannot run a whole folder.
-    fn choose_classes(&self) -> Result<Vec<String>, LaunchError> {
-        let saved = read_saved_cases(self.project)?;
+    fn choose_classes(&self, saved: &[SavedCase]) -> Result<Vec<String>, LaunchError> {
         if saved.is_empty() {
             return Err(LaunchError::NoCases(self.project.to_owned()));
         }
@@ -136,20 +135,22 @@ fn read_saved_cases(project: &Path) -> Result<Vec<SavedCase>, LaunchError> {
         })?;
         let class = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         if description["driver"]["type"] == "DeviceTest" && class != SUITE_NAME {
-            cases.push(SavedCase { class, id: description["case_id"].as_str().map(str::to_owned) });
+            let id = description["case_id"].as_str().map(str::to_owned);
+            cases.push(SavedCase { class, id, secrets: listed_secrets(&description) });
         }
     }
     cases.sort();
     Ok(cases)
 }
 
-/// Returns the variables that a script reads with `secret("NAME")`. A model's API key is never among them.
-fn secret_names(source: &str) -> impl Iterator<Item = &str> {
-    let after_calls = source.split(" secret(\"").chain(source.split("(secret(\""));
-    after_calls.filter_map(|rest| Some(rest.split_once("\")")?.0)).filter(|name| {
+/// Returns the variables that a case's description lists as `secrets`. A model's API key is never among them.
+fn listed_secrets(description: &Value) -> Vec<String> {
+    let names = description["secrets"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let is_allowed = |name: &&str| {
         name.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
             && !llm::KEY_VARIABLES.contains(name)
-    })
+    };
+    names.filter(is_allowed).map(str::to_owned).collect()
 }
 
 /// Reads the verdict from `summary_report.xml`, because Hypium exits with 0 even when cases fail.
@@ -195,7 +196,7 @@ mod tests {
 
     #[test]
     fn a_script_gets_its_secrets_but_no_api_key() {
-        let source = format!(r#"f(secret("A"), "x" + secret("B_2"), secret("{}"))"#, llm::KEY_VARIABLES[0]);
-        assert_eq!(secret_names(&source).collect::<Vec<_>>(), ["B_2", "A"]);
+        let description = serde_json::json!({"secrets": ["A", "B_2", "C=D", llm::KEY_VARIABLES[0]]});
+        assert_eq!(listed_secrets(&description), ["A", "B_2"]);
     }
 }

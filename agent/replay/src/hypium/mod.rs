@@ -10,6 +10,7 @@ mod advice;
 mod assertion;
 mod case;
 mod checks;
+mod imports;
 mod launch;
 mod project;
 mod python;

@@ -52,8 +52,10 @@ impl HypiumProject {
         let mut scripts = Vec::new();
         for case in cases {
             let class = take_class_name(case.id(), &mut taken_names);
-            let source = write_case(case, &class, &mut project);
-            let description = json!({"description": case.run.started.goal, "case_id": case.id()});
+            let (source, secrets) = write_case(case, &class, &mut project);
+            let description =
+                json!({"description": case.run.started.goal, "case_id": case.id(), "secrets": secrets});
+            project.secrets.extend(secrets);
             project.add_test(&class, source, description, json!({"type": "DeviceTest"}));
             scripts.push(format!("{class}.py"));
         }

@@ -92,6 +92,17 @@ fn script_of(attempt: RecordedAttempt) -> String {
     format!("{}\n# secrets: {:?}\n# omissions: {:#?}", project.files[0].1, project.secrets, project.omissions)
 }
 
+#[test]
+fn a_recorded_text_that_looks_like_code_adds_no_import() {
+    let form = screen(&["TextInput#name:"]);
+    let mut recording = Recording::start("note", "It is saved", json!([]));
+    recording.step(&form).act(typing("text_like(DisplayRotation.X)", false), Some(&form[0]));
+    let script = script_of(recording.finish(Status::Passed));
+    let imports: String = script.lines().filter(|line| line.starts_with("from ")).collect();
+    assert!(script.contains("text_like(") && imports.contains("UiDriver"), "{script}");
+    assert!(!imports.contains("text_like") && !imports.contains("DisplayRotation"), "{imports}");
+}
+
 fn typing(text: &str, clear: bool) -> Action {
     Action::InputText { text: Text::plain(text), into: None, clear }
 }

@@ -1,10 +1,12 @@
 //! Writes one case as a Python class. The `actions` and `checks` modules add the lines of its methods.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use events::{Action, DeviceNoticeKind, Orientation, PhaseName, truncate};
 
 use super::assertion::ExpectedNotice;
+use super::imports::{ImportedName, import_lines};
 use super::python::{expression, literal};
 use super::{HypiumCase, HypiumProject};
 use crate::{Instruction, InstructionKind};
@@ -18,6 +20,9 @@ pub(super) struct CaseWriter<'a> {
     project: &'a mut HypiumProject,
     /// The body of the method that is being written, without indentation.
     lines: Vec<String>,
+    imports: BTreeSet<ImportedName>,
+    /// The environment variables that the script reads.
+    secrets: BTreeSet<String>,
     /// How many unnamed passwords have been given an environment variable.
     pub password_count: usize,
     /// How many checks the test has so far. Those of the preconditions do not count.
@@ -30,13 +35,19 @@ pub(super) struct CaseWriter<'a> {
     pub checked_notices: Vec<ExpectedNotice>,
 }
 
-/// Returns the source of the Python file for `case`, and adds the case's secrets and omissions to `project`.
-pub(super) fn write_case(case: &HypiumCase, class: &str, project: &mut HypiumProject) -> String {
+/// Returns the source of the Python file for `case` and the names of its secrets. It adds its omissions to `project`.
+pub(super) fn write_case(
+    case: &HypiumCase,
+    class: &str,
+    project: &mut HypiumProject,
+) -> (String, BTreeSet<String>) {
     let mut writer = CaseWriter {
         case,
         class,
         project,
         lines: Vec::new(),
+        imports: BTreeSet::from([ImportedName::TestCase, ImportedName::UiDriver]),
+        secrets: BTreeSet::new(),
         password_count: 0,
         check_count: 0,
         has_rotated: false,
@@ -48,15 +59,21 @@ pub(super) fn write_case(case: &HypiumCase, class: &str, project: &mut HypiumPro
     methods += &writer.teardown_method();
 
     let docstring = literal(case.run.started.goal.as_deref().unwrap_or(class));
-    let imports = imports_for(&methods);
+    let imports = import_lines(&writer.imports);
     let name = literal(class);
-    format!(
+    let source = format!(
         "{docstring}\n\n{imports}\n\nclass {class}(TestCase):\n    def __init__(self, controllers):\n        \
          super().__init__({name}, controllers)\n        self.driver = UiDriver(self.device1)\n{methods}"
-    )
+    );
+    (source, writer.secrets)
 }
 
 impl CaseWriter<'_> {
+    /// Notes that the script uses `name`.
+    pub fn import(&mut self, name: ImportedName) {
+        self.imports.insert(name);
+    }
+
     pub fn write_line(&mut self, code: String) {
         self.lines.push(code);
     }
@@ -68,12 +85,19 @@ impl CaseWriter<'_> {
 
     /// Writes a line that starts a new step in Hypium's report.
     pub fn write_title(&mut self, title: &str) {
+        self.import(ImportedName::Step);
         self.write_line(format!("Step({})", literal(title)));
     }
 
     /// Returns the Python expression for `text`, and notes the secrets that it needs.
     pub fn text_expression(&mut self, text: &str) -> String {
-        expression(text, &mut self.project.secrets)
+        let mut secrets = Vec::new();
+        let code = expression(text, &mut secrets);
+        if !secrets.is_empty() {
+            self.import(ImportedName::Secret);
+        }
+        self.secrets.extend(secrets);
+        code
     }
 
     /// Notes something that the script cannot do. The user is warned, Hypium's report shows it, and the script fails.
@@ -100,6 +124,7 @@ impl CaseWriter<'_> {
         self.write_phase(PhaseName::Test);
         self.write_final_checks();
         for omission in std::mem::take(&mut self.omissions) {
+            self.import(ImportedName::LeftOut);
             self.write_line(format!("left_out({})", literal(&omission)));
         }
         self.finish_method("process")
@@ -161,22 +186,4 @@ impl CaseWriter<'_> {
             self.write_call("wait_for_idle()");
         }
     }
-}
-
-/// Returns the `import` lines for the names that `code` uses.
-fn imports_for(code: &str) -> String {
-    let is_used = |name: &&str| code.contains(&format!("{name}(")) || code.contains(&format!("{name}."));
-    let import = |module: &str, if_used: &[&str], always: Option<&str>| {
-        let names: Vec<_> = if_used.iter().copied().filter(is_used).chain(always).collect();
-        if names.is_empty() { String::new() } else { format!("from {module} import {}\n", names.join(", ")) }
-    };
-    let helpers =
-        ["area_around", "expect_label", "expect_text", "labelled", "left_out", "secret", "text_like"];
-    [
-        import("aw.helpers", &helpers, None),
-        import("devicetest.core.test_case", &["Step"], Some("TestCase")),
-        import("hypium", &["BY"], Some("UiDriver")),
-        import("hypium.model", &["DisplayRotation"], None),
-    ]
-    .concat()
 }

@@ -12,7 +12,7 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{DataFrame, SessionContext};
 pub(crate) use local_day::local_day;
-pub use nodes::{ClusterError, Node, NodeStore, serve_as_executor, serve_as_scheduler};
+pub use nodes::{ClusterError, NodeSettings, NodeStore, serve_as_executor, serve_as_scheduler};
 
 /// Returns a frame that runs the same plan on the cluster. `scheduler` is an address such as `df://host:50050`.
 pub(crate) async fn on_cluster(frame: DataFrame, scheduler: &str) -> Result<DataFrame> {

@@ -33,7 +33,7 @@ impl ClusterError {
 }
 
 /// The settings of one scheduler or executor.
-pub struct Node {
+pub struct NodeSettings {
     /// The address to listen on.
     pub address: SocketAddr,
     /// The host name by which the other nodes reach this one.
@@ -60,7 +60,9 @@ fn state(config: SessionConfig, store: &NodeStore) -> Result<SessionState> {
 }
 
 /// Runs a scheduler until it is stopped.
-pub async fn serve_as_scheduler(Node { address, own_host, store }: Node) -> Result<(), ClusterError> {
+pub async fn serve_as_scheduler(
+    NodeSettings { address, own_host, store }: NodeSettings,
+) -> Result<(), ClusterError> {
     let config = SchedulerConfig {
         bind_host: address.ip().to_string(),
         bind_port: address.port(),
@@ -77,7 +79,7 @@ pub async fn serve_as_scheduler(Node { address, own_host, store }: Node) -> Resu
 
 /// Runs an executor until it is stopped. It listens on the node's port, and on the next one.
 pub async fn serve_as_executor(
-    Node { address, own_host, store }: Node,
+    NodeSettings { address, own_host, store }: NodeSettings,
     (scheduler_host, scheduler_port): (String, u16),
 ) -> Result<(), ClusterError> {
     const HOUR: u64 = 3600;

@@ -29,6 +29,6 @@ pub(crate) use statement::parse;
 
 pub(crate) use views::IS_NOT_IN_FUTURE;
 pub use views::{
-    EFFECTIVE_STATUS, MAX_RESULTS_PER_CASE, NEWEST_FIRST, VIEWS, View, case_history_where,
-    tokens_by_role_and_model, totals_by_suite_and_case,
+    EFFECTIVE_STATUS, MAX_RESULTS_PER_CASE, NEWEST_FIRST, SUITES_BY_STEPS, SUITES_BY_TOKENS, VIEWS, View,
+    case_history_where, tokens_by_role_and_model, totals_by_suite_and_case,
 };

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::{OutputFormat, ResultWriter, RunFilter, Store};
+use crate::{NewestAmong, OutputFormat, ResultWriter, Store};
 
 const SECRET: &str = "hunter2-token";
 
@@ -119,8 +119,8 @@ async fn the_newest_run_is_found_among_the_kinds_that_were_asked_for() {
         write_run(&folder.path().join(name), "a goal", &[], passed());
     }
     let snapshot = store_at(folder.path()).snapshot().unwrap();
-    assert_eq!(snapshot.newest_run(RunFilter::Any).await.unwrap().path.as_deref(), Some("a"));
-    assert_eq!(snapshot.newest_run(RunFilter::SuiteRuns).await.unwrap().path, None);
+    assert_eq!(snapshot.newest_run(NewestAmong::AllRuns).await.unwrap().path.as_deref(), Some("a"));
+    assert_eq!(snapshot.newest_run(NewestAmong::SuiteRuns).await.unwrap().path, None);
 }
 
 #[tokio::test]

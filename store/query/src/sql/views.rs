@@ -23,6 +23,11 @@ impl View {
     }
 }
 
+/// The `ORDER BY` terms of the view `tokens_by_suite`.
+pub const SUITES_BY_TOKENS: &str = "input_tokens DESC NULLS LAST, suite_id";
+/// The `ORDER BY` terms of the view `time_by_suite`.
+pub const SUITES_BY_STEPS: &str = "steps DESC NULLS LAST, suite_id";
+
 const CASE_HISTORY: &str = include_str!("case_history.sql");
 
 fn fill_in(template: &str, run_condition: &str) -> String {
@@ -30,6 +35,8 @@ fn fill_in(template: &str, run_condition: &str) -> String {
         .replace("{tokens}", &token_totals())
         .replace("{times}", TIME_TOTALS)
         .replace("{calls}", COUNTED_CALLS)
+        .replace("{suites_by_tokens}", SUITES_BY_TOKENS)
+        .replace("{suites_by_steps}", SUITES_BY_STEPS)
         .replace("{newest}", NEWEST_FIRST)
         .replace("{effective_status}", EFFECTIVE_STATUS)
         .replace("{no_verdict_kinds}", &no_verdict_kinds())
@@ -134,7 +141,7 @@ pub static VIEWS: [View; 13] = [
     View {
         name: "tokens_by_suite",
         description: "The same for each suite; single runs have none",
-        template: "SELECT suite_id, count(*) AS runs, {tokens} FROM runs GROUP BY 1 ORDER BY 5 DESC NULLS LAST, 1",
+        template: "SELECT suite_id, count(*) AS runs, {tokens} FROM runs GROUP BY 1 ORDER BY {suites_by_tokens}",
     },
     View {
         name: "tokens_by_role",
@@ -198,7 +205,7 @@ pub static VIEWS: [View; 13] = [
     View {
         name: "time_by_suite",
         description: "Each suite's steps, how many were wasted, and their time in the model, on the phone and waiting",
-        template: "SELECT suite_id, {times} FROM runs GROUP BY 1 ORDER BY 2 DESC NULLS LAST, 1",
+        template: "SELECT suite_id, {times} FROM runs GROUP BY 1 ORDER BY {suites_by_steps}",
     },
     View {
         name: "texts",
