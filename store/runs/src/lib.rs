@@ -53,7 +53,7 @@ pub use open::{
     OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacted_by_writer,
     open_run_redacting_own_passwords,
 };
-pub use review::{EFFECTIVE_STATUS, InvalidNote, NoteError, Review};
+pub use review::{EFFECTIVE_STATUS, InvalidNote, NoteError, RUNS_WITH_A_VERDICT, Review};
 pub use run_id::RunId;
 pub use run_store::{
     EntryListing, FetchedPath, ListedEntry, ListedSuiteRun, LocalFolder, MediaChoice, OpenError, Optional,
@@ -68,3 +68,6 @@ pub use withdrawal::{RecordingNotes, possible_recordings};
 /// The search for a case's baseline covers this many suite runs in each direction. A pass that is further away
 /// shows too different an app.
 pub const MAX_SUITE_RUNS_SEARCHED: usize = 30;
+
+/// A list of the things that could not be read shows at most this many.
+pub const MAX_LISTED_PROBLEMS: usize = 200;
