@@ -5,15 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 
-use events::{Body, LogWriter, NoteAdded, Redactor, Status};
-use index::TABLES;
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 use query::Store;
 use runs::Location;
 use serde_json::{Value, json};
 
-use crate::support::python::{PythonRun, suite_files, suite_run};
+use crate::support::dated::Dated;
+use crate::support::python::PythonRun;
 use crate::support::{Output, Sandbox, assert_has, copy_tree, files_under, native, write};
 
 const TOTALS: &str = "SELECT count(*), sum(input_tokens) FROM runs";
@@ -188,132 +185,6 @@ fn open(root: &Path) -> Arc<Store> {
     Arc::new(Store::of_root(Location::of(root).unwrap(), Arc::new(|_, _| {})))
 }
 
-#[derive(Clone, Debug)]
-enum Change {
-    AddPython(u8),
-    AddNative(u8),
-    AddSuite(u8),
-    Append(usize),
-    Note(usize),
-    Delete(usize),
-    Move(usize),
-    RewriteReport(u8),
-    Compact,
-    /// Updates the index, as every query does.
-    Refresh,
-    /// Tries to update the index while another process holds the lock.
-    RefreshLockedOut,
-}
-
-fn changes() -> impl Strategy<Value = Vec<Change>> {
-    let change = prop_oneof![
-        2 => (0..5u8).prop_map(Change::AddPython),
-        2 => (0..5u8).prop_map(Change::AddNative),
-        1 => (0..2u8).prop_map(Change::AddSuite),
-        3 => (0..99usize).prop_map(Change::Append),
-        1 => (0..99usize).prop_map(Change::Note),
-        2 => (0..99usize).prop_map(Change::Delete),
-        1 => (0..99usize).prop_map(Change::Move),
-        1 => (0..2u8).prop_map(Change::RewriteReport),
-        1 => Just(Change::Compact),
-        5 => Just(Change::Refresh),
-        1 => Just(Change::RefreshLockedOut),
-    ];
-    prop::collection::vec(change, 8..40)
-}
-
-fn apply(change: &Change, turn: usize, root: &Path, store: &Store) {
-    let traces: Vec<_> = files_under(root).into_iter().filter(|file| file.ends_with("trace.jsonl")).collect();
-    let run = |choice: &usize| {
-        traces.get(choice % traces.len().max(1)).map(|trace| trace.parent().unwrap().to_owned())
-    };
-    let suite = |number: &u8| root.join(format!("shop/test_2026010{number}_040000_0000000a"));
-    match change {
-        Change::AddPython(slot) => {
-            _ = PythonRun::finished(
-                root.join(format!("python{slot}")),
-                &"goal".repeat(turn),
-                turn.is_multiple_of(2),
-            )
-        }
-        Change::AddNative(slot) => native::passed(&root.join(format!("native{slot}")), "goal", turn as u64),
-        Change::AddSuite(number) => suite_run(&suite(number)),
-        Change::RewriteReport(number) => suite_files(&suite(number), "aborted", &[(&"x".repeat(turn), None)]),
-        Change::Append(choice) => match run(choice) {
-            Some(dir) if dir.join("trace.lock").exists() => {
-                let mut log = LogWriter::open(&dir.join("trace.jsonl"), Redactor::default()).unwrap();
-                native::step(&mut log, turn as u32 + 1, 7, Some(0.5));
-                native::finish(log, Status::Failed);
-            }
-            Some(dir) => _ = PythonRun::continuing(dir).response("More.", ""),
-            None => {}
-        },
-        Change::Note(choice) => run(choice).into_iter().for_each(|dir| {
-            let note = Body::NoteAdded(NoteAdded {
-                text: turn.to_string(),
-                author: None,
-                blame: None,
-                verdict: None,
-            });
-            LogWriter::open(&dir.join("feedback.jsonl"), Redactor::default())
-                .unwrap()
-                .append(None, note)
-                .unwrap();
-        }),
-        Change::Delete(choice) => run(choice).into_iter().for_each(|dir| fs::remove_dir_all(dir).unwrap()),
-        Change::Move(choice) => run(choice)
-            .into_iter()
-            .for_each(|dir| fs::rename(dir, root.join(format!("moved{turn}"))).unwrap()),
-        Change::Compact => {
-            _ = index::FolderIndex::new(Location::of(root).unwrap(), Arc::new(|_, _| {}))
-                .compact(&Redactor::default())
-                .unwrap()
-        }
-        Change::Refresh => _ = store.snapshot().unwrap(),
-        Change::RefreshLockedOut => {
-            let _lock = fs::File::open(root.join(".index/lock")).inspect(|lock| lock.lock().unwrap());
-            store.snapshot().unwrap();
-        }
-    }
-}
-
-#[test]
-fn the_index_matches_a_fresh_rebuild_after_any_sequence_of_changes() {
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let everything = |store: &Store| {
-        let snapshot = store.snapshot().unwrap();
-        let tables = TABLES.map(|table| {
-            let rows: Vec<Value> =
-                runtime.block_on(snapshot.rows(&format!("SELECT * FROM {}", table.name), &[])).unwrap();
-            let mut rows: Vec<_> = rows.iter().map(Value::to_string).collect();
-            rows.sort();
-            rows
-        });
-        (tables, snapshot.problems, snapshot.run_count)
-    };
-    let config = Config {
-        cases: 24,
-        rng_seed: RngSeed::Fixed(2),
-        failure_persistence: None,
-        max_shrink_iters: 60,
-        ..Config::default()
-    };
-    let outcome = TestRunner::new(config).run(&changes(), |changes| {
-        let (sandbox, fresh) = (Sandbox::new(), Sandbox::new());
-        fs::create_dir(sandbox.root()).unwrap();
-        let store = open(&sandbox.root());
-        changes
-            .iter()
-            .enumerate()
-            .for_each(|(turn, change)| apply(change, turn + 1, &sandbox.root(), &store));
-        copy_tree(&sandbox.root(), &fresh.root());
-        _ = fs::remove_dir_all(fresh.root().join(".index"));
-        prop_assert_eq!(everything(&store), everything(&open(&fresh.root())));
-        Ok(())
-    });
-    outcome.unwrap();
-}
-
 #[test]
 fn a_run_that_was_indexed_while_being_copied_is_read_again() {
     let sandbox = Sandbox::new();
@@ -324,4 +195,81 @@ fn a_run_that_was_indexed_while_being_copied_is_read_again() {
     assert_eq!(sandbox.rows("SELECT count(screen_text) FROM steps"), json!([[0]]));
     copy_tree(&whole.join("device_state"), &sandbox.root().join("run/device_state"));
     assert_eq!(sandbox.rows("SELECT count(screen_text) FROM steps"), json!([[2]]));
+}
+
+#[test]
+fn screen_files_that_were_indexed_half_written_are_read_again() {
+    const SCREENS: &str =
+        "SELECT screen_text, content, problems FROM steps JOIN runs USING (run_id) ORDER BY step";
+    for is_compacted in [false, true] {
+        let sandbox = Sandbox::new();
+        let whole = PythonRun::finished(sandbox.path("lab/run"), "goal", true).dir;
+        let (copy, expected) = (sandbox.root().join("run"), sandbox.rows_from("lab", SCREENS));
+        copy_tree(&whole, &copy);
+        let cut_files = [("ui_states/0001.json", 20), ("device_state/0001.txt", 0)];
+        for (name, length) in cut_files {
+            write(copy.join(name), &fs::read(whole.join(name)).unwrap()[..length]);
+        }
+        assert_ne!(sandbox.rows(SCREENS), expected);
+
+        // The log stays untouched, so only the screen's files show that the copy has finished.
+        for (name, _) in cut_files {
+            fs::copy(whole.join(name), copy.join(name)).unwrap();
+        }
+        if is_compacted {
+            sandbox.run(&["compact"]).exits(0);
+        }
+        assert_eq!(sandbox.rows(SCREENS), expected);
+    }
+}
+
+#[test]
+fn a_copied_suite_run_counts_once_but_shows_by_itself_and_when_the_original_is_gone() {
+    const BY_SUITE_RUN: &str = "SELECT suite_run_id, count(*), sum(input_tokens) FROM runs GROUP BY 1";
+    let (sandbox, suite_run) = (Sandbox::new(), Dated { number: 1, day: 0 });
+    let original = suite_run.suite_run(&sandbox.root());
+    let original_id = format!("shop/test_{}", suite_run.name());
+    let copy_id = format!("{original_id} (copy)");
+    let summaries = || {
+        ["case_history", "tokens_by_suite"].map(|view| {
+            let mut rows: Vec<_> =
+                sandbox.sql(&format!("SELECT * FROM {view}")).iter().map(Value::to_string).collect();
+            rows.sort();
+            rows
+        })
+    };
+    let before = summaries();
+
+    copy_tree(&original, &sandbox.root().join(&copy_id));
+    assert_eq!(sandbox.rows(BY_SUITE_RUN), json!([[original_id, 2, 200]]));
+    assert_eq!(summaries(), before);
+    sandbox.run(&["compact"]).exits(0);
+    assert_eq!(
+        sandbox.rows_from(&format!("trajectories/{copy_id}"), BY_SUITE_RUN),
+        json!([[copy_id, 2, 200]])
+    );
+    fs::remove_dir_all(original).unwrap();
+    assert_eq!(sandbox.rows(BY_SUITE_RUN), json!([[copy_id, 2, 200]]));
+}
+
+#[test]
+fn a_review_rewrites_no_table_file_until_a_compaction() {
+    const REVIEW: &str = "SELECT reviewed_status, (SELECT count(*) FROM feedback) FROM runs";
+    let sandbox = Sandbox::new();
+    native::passed(&sandbox.root().join("run"), "goal", 5);
+    sandbox.run(&["compact"]).exits(0);
+    let table_files = || {
+        let files = index::TABLES.iter().flat_map(|table| parquet_files(&sandbox, table.name));
+        files.map(|file| (file.metadata().unwrap().modified().unwrap(), file)).collect::<Vec<_>>()
+    };
+    let (before, runs_before) = (table_files(), parquet_files(&sandbox, "runs"));
+
+    sandbox.run(&["review", "run", "The total is wrong", "--verdict", "failed"]).exits(0);
+    assert_eq!(sandbox.rows(REVIEW), json!([["failed", 1]]));
+    assert_eq!(table_files(), before);
+
+    sandbox.run(&["compact"]).exits(0);
+    assert!(runs_before.iter().all(|file| !file.exists()));
+    assert_eq!(parquet_files(&sandbox, "feedback").len(), 1);
+    assert_eq!(sandbox.rows(REVIEW), json!([["failed", 1]]));
 }

@@ -42,6 +42,7 @@ mod run_faults;
 mod skills;
 mod slow_phone;
 mod sql;
+mod store_model;
 mod suite_files;
 mod suite_pool;
 mod suite_reports;

@@ -1,6 +1,8 @@
 //! Tests that this version can read all the data that an earlier release stored.
 
-use serde_json::Value;
+use std::process::Stdio;
+
+use serde_json::{Value, json};
 
 use crate::support::{Lab, Sandbox, Server, assert_has, project_file, read, shared, write};
 
@@ -46,4 +48,40 @@ fn the_released_recordings_still_replay() {
     write(lab.path("suite.yaml"), read(project_file("examples/shop.yaml")));
     assert_has(&lab.run(&["test", "suite.yaml", "--replay"]).exits(0).stdout, "4 passed");
     assert_eq!(lab.model().request_count(), 0);
+}
+
+/// Starts a compaction of the store, and kills it once it has written `new_files` files, unless it ends first.
+fn kill_compaction(sandbox: &Sandbox, new_files: usize) {
+    let count_files = || {
+        let tables = sandbox.path("store/index").read_dir().unwrap().flatten();
+        tables.flat_map(|table| table.path().read_dir().into_iter().flatten()).count()
+    };
+    let limit = count_files() + new_files;
+    let mut child = sandbox.command(&["compact", "store"]).stdout(Stdio::null()).spawn().unwrap();
+    while count_files() < limit && child.try_wait().unwrap().is_none() {
+        std::thread::yield_now();
+    }
+    child.kill().unwrap();
+    child.wait().unwrap();
+}
+
+#[test]
+#[ignore = "needs the reference data"]
+fn compacting_the_released_store_fills_the_newer_tables_even_after_a_kill() {
+    const TOOL_CALLS: &str = "SELECT * FROM tool_calls ORDER BY run_id, step, number";
+    const RUNS: &str = "SELECT run_id, status FROM runs ORDER BY run_id";
+    for killed_after_files in [None, Some(1), Some(6)] {
+        let sandbox = Sandbox::new();
+        unpack(&sandbox);
+        let expected = sandbox.rows(TOOL_CALLS);
+        assert_ne!(expected, json!([]));
+        assert_eq!(sandbox.rows_from("store", TOOL_CALLS), json!([]));
+        if let Some(new_files) = killed_after_files {
+            kill_compaction(&sandbox, new_files);
+            assert_eq!(sandbox.rows_from("store", RUNS), sandbox.rows(RUNS));
+        }
+        sandbox.run(&["compact", "store", "--grace", "0"]).exits(0);
+        assert_eq!(sandbox.rows_from("store", TOOL_CALLS), expected);
+        assert_eq!(sandbox.rows_from("store", RUNS), sandbox.rows(RUNS));
+    }
 }

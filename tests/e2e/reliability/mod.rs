@@ -12,7 +12,7 @@ mod stalled_clients;
 #[cfg(target_os = "linux")]
 mod user_queries;
 
-fn setting(name: &str, usual: u64) -> u64 {
+pub fn setting(name: &str, usual: u64) -> u64 {
     std::env::var(name).map_or(usual, |value| value.parse().unwrap())
 }
 

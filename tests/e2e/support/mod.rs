@@ -1,4 +1,5 @@
 pub mod collector;
+pub mod dated;
 pub mod farm;
 pub mod http;
 pub mod lab;

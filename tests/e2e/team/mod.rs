@@ -4,6 +4,7 @@ mod commands;
 mod copies;
 mod minio;
 mod on_s3;
+mod repair;
 mod shared_folder;
 mod short_listings;
 
@@ -23,7 +24,7 @@ const TOTALS: [&str; 5] = [
 
 impl Sandbox {
     #[track_caller]
-    fn rows_from(&self, place: &str, query: &str) -> Value {
+    pub fn rows_from(&self, place: &str, query: &str) -> Value {
         let answer = self.run(&["sql", query, "--format", "json", "--from", place]).exits(0);
         let rows: Vec<Value> = serde_json::from_str(&answer.stdout).unwrap();
         rows.iter().map(|row| row.as_object().unwrap().values().cloned().collect::<Value>()).collect()
