@@ -66,10 +66,12 @@ fn a_damaged_line_does_not_affect_the_other_lines() {
     for damaged in 0..trace.lines().count() {
         let dir = sandbox.root().join(format!("{damaged:02}"));
         copy_tree(&whole.root().join("run"), &dir);
+        // Each log gets another size, so that it is not taken for a copy of the others.
+        let garbage = format!("\0\0{{{}", "x".repeat(trace.len() * damaged));
         let lines = trace
             .lines()
             .enumerate()
-            .map(|(number, line)| if number == damaged { "\0\0{garbage" } else { line });
+            .map(|(number, line)| if number == damaged { garbage.as_str() } else { line });
         write(dir.join("trace.jsonl"), lines.collect::<Vec<_>>().join("\n"));
     }
     let rows = sandbox.rows(SUMMARY);
@@ -115,7 +117,11 @@ fn files_that_went_through_windows_read_the_same() {
 #[test]
 fn a_run_is_readable_with_missing_or_damaged_side_files() {
     let sandbox = Sandbox::new();
-    let run = |name: &str| PythonRun::finished(sandbox.root().join(name), "the goal", true).dir;
+    let run = |name: &str| {
+        let mut run = PythonRun::later(sandbox.root().join(name), name.as_bytes()[0].into());
+        run.tap_step().closing_step(true, "Done.").meta("the goal", true, "Done.");
+        run.dir
+    };
     fs::remove_file(run("a").join("meta.json")).unwrap();
     write(run("b").join("meta.json"), "{\"outcome\": {\"succ");
     fs::remove_file(run("c").join("device_state/0000.txt")).unwrap();
@@ -181,17 +187,14 @@ fn a_newer_format_is_named_and_not_half_read() {
 }
 
 #[test]
-fn a_copied_or_moved_run_gets_its_own_id_and_keeps_its_uid() {
+fn a_moved_run_keeps_its_uid_and_its_copy_counts_once_but_has_a_page() {
     let sandbox = Sandbox::new();
     let dir = PythonRun::finished(sandbox.root().join("run"), "goal", true).dir;
     let uid = sandbox.rows("SELECT run_uid FROM runs")[0][0].clone();
     copy_tree(&dir, &sandbox.root().join("备份/run"));
     fs::create_dir(sandbox.root().join("moved")).unwrap();
     fs::rename(&dir, sandbox.root().join("moved/run")).unwrap();
-    assert_eq!(
-        sandbox.rows("SELECT run_id, run_uid FROM runs ORDER BY 1"),
-        json!([["moved/run", uid], ["备份/run", uid]])
-    );
+    assert_eq!(sandbox.rows("SELECT run_id, run_uid FROM runs ORDER BY 1"), json!([["moved/run", uid]]));
     assert_has(&Server::view(&sandbox, &[]).page("/runs/%E5%A4%87%E4%BB%BD/run"), "I am done.");
 }
 

@@ -77,8 +77,10 @@ fn a_password_field_is_detected_by_its_id_label_dots_or_keyboard() {
             vec![element(1, "Text", "忘记密码", None)],
         ),
     ];
-    for (text, before, index, after) in &cases {
-        PythonRun::new(sandbox.root().join(text)).typing_step(before, *index, text).screen(after);
+    for (number, (text, before, index, after)) in cases.iter().enumerate() {
+        PythonRun::later(sandbox.root().join(text), number + 1)
+            .typing_step(before, *index, text)
+            .screen(after);
     }
     let without_elements = PythonRun::new(sandbox.root().join("no-ui-states"))
         .typing_step(&login_form(), 2, "by-the-screen-text")

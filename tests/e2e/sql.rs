@@ -158,7 +158,7 @@ fn an_endless_query_is_stopped_and_an_overlong_one_refused() {
 #[test]
 fn from_narrows_the_tables_to_a_suite_a_suite_run_or_a_run() {
     let sandbox = with_runs();
-    PythonRun::finished(sandbox.root().join("single2"), "goal", true);
+    PythonRun::finished(sandbox.root().join("single2"), "another goal", true);
     let count = |from: &str| {
         let query = "SELECT (SELECT count(*) FROM runs) AS a, (SELECT count(*) FROM steps) AS b, (SELECT count(*) FROM suite_runs) AS c";
         let from = format!("trajectories/{from}");

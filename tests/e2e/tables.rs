@@ -79,7 +79,8 @@ fn each_judgement_is_a_row_of_checkpoints() {
     }
     native::finish(log, Status::Failed);
     assert_eq!(
-        sandbox.rows("SELECT * EXCLUDE (judged_at) FROM checkpoints ORDER BY step"),
+        sandbox
+            .rows("SELECT run_id, step, checkpoint, result, basis, evidence FROM checkpoints ORDER BY step"),
         json!([
             ["one", 1, "总计", "unconfirmed", "model", null],
             ["one", 2, "总计", "passed", "picture", null],

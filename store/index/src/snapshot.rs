@@ -6,10 +6,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use bytes::Bytes;
 use chrono::Utc;
 use events::{Problem, Timestamp, is_in_the_future};
-use runs::RunId;
+use runs::{MAX_LISTED_PROBLEMS, RunId};
 use serde::{Deserialize, Serialize};
 
-use crate::catalogue::{CatalogueEntry, EntrySummary, MAX_LISTED_PROBLEMS, Segment};
+use crate::catalogue::{CatalogueEntry, EntrySummary, Segment, merge_notes};
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::try_map;
 use crate::{Exclusions, Note, RUNS, StoreError};
@@ -40,6 +40,45 @@ pub struct IndexSnapshot {
     pub problem_count: usize,
     /// A number that changes when the answer to any query does.
     pub stamp: u64,
+    /// The entries that do not count, because they are copies of other entries.
+    hidden_copies: Vec<HiddenCopy>,
+}
+
+/// Names an entry that does not count, and the entry that counts in its place.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct HiddenCopy {
+    pub path: RunId,
+    pub counted_path: RunId,
+}
+
+/// Describes the copies of runs that a snapshot leaves out.
+#[derive(Default)]
+pub(crate) struct RedundantRows {
+    pub excluded: Exclusions,
+    pub run_count: usize,
+    pub hidden_copies: Vec<HiddenCopy>,
+}
+
+/// Returns the id that a run at or under `from` has at or under `to`.
+fn rebase(run_id: &RunId, from: &RunId, to: &RunId) -> Option<RunId> {
+    let rest = run_id.strip_prefix(from.as_str()).filter(|_| run_id.is_at_or_under(from))?;
+    Some(format!("{to}{rest}").into())
+}
+
+/// Moves the notes on hidden copies to the copies that count, so that a review counts wherever it was written.
+fn notes_on_counted_runs(mut notes: Vec<Note>, copies: &RedundantRows) -> Vec<Note> {
+    if copies.hidden_copies.is_empty() {
+        return notes;
+    }
+    for note in notes.iter_mut().filter(|note| copies.excluded.contains(&note.run_id)) {
+        if let Some(copy) = copies.hidden_copies.iter().find(|copy| copy.path.as_str() == note.key)
+            && let Some(run_id) = rebase(&note.run_id, &copy.path, &copy.counted_path)
+        {
+            note.run_id = run_id;
+            note.key = copy.counted_path.to_string();
+        }
+    }
+    merge_notes(notes.iter().filter(|note| !copies.excluded.contains(&note.run_id)))
 }
 
 /// One segment of an [`IndexSnapshot`].
@@ -73,8 +112,7 @@ pub(crate) struct SnapshotParts<'a> {
     pub notes: Vec<Note>,
     /// The problems that belong to no segment.
     pub problems: Vec<Problem>,
-    /// The rows of the copies that do not count, and their number of runs.
-    pub copies: (Exclusions, usize),
+    pub copies: RedundantRows,
 }
 
 impl SnapshotParts<'_> {
@@ -84,14 +122,15 @@ impl SnapshotParts<'_> {
         scope: &RunId,
         locate: impl Fn(&str) -> String,
     ) -> Result<IndexSnapshot, StoreError> {
-        let Self { objects, mut segments, mut notes, mut problems, copies: (copies, copied_runs) } = self;
+        let Self { objects, mut segments, notes, mut problems, copies } = self;
         segments.retain(|segment| segment.may_overlap_path(scope));
         let summaries = if scope.is_empty() {
             segments.iter().map(|segment| segment.summary.clone()).collect()
         } else {
             try_map(&segments, MAX_CONCURRENT_REQUESTS, |segment| summary_in_scope(objects, segment, scope))?
         };
-        notes.retain(|note| !copies.contains(&note.run_id));
+        let notes = notes_on_counted_runs(notes, &copies);
+        let RedundantRows { excluded: copies, run_count: copied_runs, hidden_copies } = copies;
         problems.retain(|problem| scope.is_at_or_above(&problem.file));
         let mut snapshot = IndexSnapshot { problem_count: problems.len(), ..IndexSnapshot::default() };
         let mut stamp = DefaultHasher::new();
@@ -124,7 +163,7 @@ impl SnapshotParts<'_> {
         problems.truncate(MAX_LISTED_PROBLEMS);
         (snapshot.problem_count, serde_json::to_vec(&notes).ok()).hash(&mut stamp);
         let run_count = snapshot.run_count.saturating_sub(copied_runs);
-        Ok(IndexSnapshot { notes, problems, run_count, stamp: stamp.finish(), ..snapshot })
+        Ok(IndexSnapshot { notes, problems, run_count, hidden_copies, stamp: stamp.finish(), ..snapshot })
     }
 }
 
@@ -134,17 +173,24 @@ fn summary_in_scope(
     scope: &RunId,
 ) -> Result<EntrySummary, StoreError> {
     let entries = segment.read_entries(objects)?;
-    if let Some(suite_run) = entries.iter().find(|entry| scope.suite_run().as_ref() == Some(&entry.path)) {
+    let has_case = |entry: &&CatalogueEntry| {
+        scope.suite_run().as_ref() == Some(&entry.path)
+            && entry.cases.as_ref().is_none_or(|names| names.iter().any(|name| name == scope.name()))
+    };
+    if let Some(suite_run) = entries.iter().find(has_case) {
         let mut case = CatalogueEntry { runs: 1, ..suite_run.clone() };
         case.problems.retain(|problem| scope.is_at_or_above(&problem.file));
-        if case.cases.as_ref().is_none_or(|names| names.iter().any(|name| name == scope.name())) {
-            return Ok(EntrySummary::of([&case]));
-        }
+        return Ok(EntrySummary::of([&case]));
     }
     Ok(EntrySummary::of(entries.iter().filter(|entry| entry.path.is_at_or_under(scope))))
 }
 
 impl IndexSnapshot {
+    /// Returns the ids that a run has in the copies that do not count.
+    pub fn copies_of(&self, run_id: &RunId) -> Vec<RunId> {
+        self.hidden_copies.iter().filter_map(|copy| rebase(run_id, &copy.counted_path, &copy.path)).collect()
+    }
+
     /// Returns a time at or after which about `runs` runs began, or `None` if the index has hardly more than that.
     ///
     /// This is an estimate, which assumes that each segment's runs are spread evenly over its time.

@@ -47,6 +47,13 @@ impl StoreLocation {
         }
     }
 
+    /// Deletes what has been downloaded from a team store. A server calls this just before it exits.
+    pub fn delete_downloads(&self) {
+        if let Self::Team { reader, .. } = self {
+            reader.delete_downloads();
+        }
+    }
+
     /// Returns the runs that the user named.
     pub fn selection(&self) -> RunSelection {
         match self {

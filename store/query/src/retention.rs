@@ -77,7 +77,7 @@ impl Snapshot {
             let search = tokio::task::spawn_blocking(move || runs_that_replays_find(&root, &scope, cases));
             retained.extend(search.await.map_err(QueryError::failed)?);
         }
-        let copies: Vec<RunId> = retained.iter().flat_map(|id| self.copies_of(id)).collect();
+        let copies: Vec<RunId> = retained.iter().flat_map(|id| self.contents.copies_of(id)).collect();
         Ok(retained.into_iter().chain(copies).map(String::from).collect())
     }
 

@@ -26,7 +26,9 @@ pub struct JournalPosition {
 ///
 /// Errors are ignored, because a run must not depend on the index. The next full scan then finds the change.
 pub fn record_change(dir: &Path) {
-    let Ok(dir) = dunce::canonicalize(dir) else { return };
+    // The parent is resolved, because `dir` itself may have been deleted.
+    let in_parent = || Some(dunce::canonicalize(dir.parent()?).ok()?.join(dir.file_name()?));
+    let Some(dir) = dunce::canonicalize(dir).ok().or_else(in_parent) else { return };
     let entry = suite_run_of(&dir).unwrap_or(&dir);
     for root in entry.ancestors().skip(1) {
         if let Some(id) = RunId::from_path(root, entry)

@@ -103,12 +103,14 @@ fn a_killed_compactor_neither_duplicates_nor_loses_rows() {
         let counts = "SELECT count(*), sum(input_tokens), (SELECT count(*) FROM events) AS events, (SELECT count(*) FROM steps) AS steps FROM runs";
         let output = sandbox.run(&["sql", counts, "--format", "csv"]).exits(0);
         assert_eq!(output.stdout.lines().nth(1).unwrap(), format!("40,{},240,40", runs.iter().sum::<u64>()));
-        let manifest = read(index.join("manifest.json"));
-        let parquet: Vec<_> = files_under(&index)
-            .into_iter()
-            .filter(|file| file.extension().is_some_and(|ending| ending == "parquet"))
-            .collect();
-        assert_eq!(parquet.len(), 7 * manifest.matches(".parquet").count(), "{parquet:?}");
     }
+    // A compaction that is not killed deletes whatever the others have left behind.
+    let file_count = || {
+        sandbox.run(&["compact"]).exits(0);
+        files_under(&index).len()
+    };
+    let after_kills = file_count();
+    std::fs::remove_dir_all(&index).unwrap();
+    assert_eq!(after_kills, file_count());
     println!("{landed} kills");
 }

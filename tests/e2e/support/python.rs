@@ -42,6 +42,11 @@ impl PythonRun {
         Self { dir, clock: LONG_AGO, screens: 0 }
     }
 
+    /// Starts a run `seconds` later than the others, so that it is not taken for a copy of one.
+    pub fn later(dir: impl AsRef<Path>, seconds: usize) -> Self {
+        Self { clock: LONG_AGO + seconds as f64, ..Self::new(dir) }
+    }
+
     /// Writes a run of two steps: a tap, then the verdict. Each call has 1,000 input and 10 output tokens.
     pub fn finished(dir: impl AsRef<Path>, goal: &str, success: bool) -> Self {
         let mut run = Self::new(dir);

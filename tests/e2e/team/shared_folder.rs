@@ -53,7 +53,7 @@ fn a_folder_with_other_files_or_a_newer_format_is_not_changed() {
     let printed = sandbox.run(&["push", "trajectories", "https://me:hunter2@example.com/b"]).exits(2).stderr;
     assert_has(&printed, "s3://BUCKET/PREFIX");
     assert_lacks(&printed, "hunter2");
-    write(sandbox.path("newer/harmonyrun-store.json"), r#"{"format": 2}"#);
+    write(sandbox.path("newer/harmonyrun-store.json"), r#"{"format": 3}"#);
     assert_has(&sandbox.run(&["compact", "newer"]).exits(2).stderr, "upgrade harmonyrun");
 }
 

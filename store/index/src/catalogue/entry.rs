@@ -130,7 +130,6 @@ pub(crate) struct SuiteSummary {
     pub id: String,
     /// The ids of the cases that passed.
     pub passed: Vec<String>,
-    pub has_healed: bool,
 }
 
 pub(crate) fn digest(parts: &[&str]) -> String {

@@ -26,8 +26,7 @@ pub(crate) use record::{
 };
 pub use segment::Exclusions;
 pub(crate) use segment::{
-    ENTRIES_FOLDER, EntryChange, EntrySummary, MAX_LISTED_PROBLEMS, Partition, Segment, SegmentFile,
-    TABLES_FOLDER, checksum,
+    ENTRIES_FOLDER, EntryChange, EntrySummary, Partition, Segment, SegmentFile, TABLES_FOLDER, checksum,
 };
 pub(crate) use versions::remainders;
 

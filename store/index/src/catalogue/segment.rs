@@ -21,8 +21,6 @@ pub(crate) const ENTRIES_FOLDER: &str = "entries";
 pub(crate) const TABLES_FOLDER: &str = "index";
 /// A list of up to this many entries is stored in the record, which saves a request.
 const MAX_INLINE_ENTRIES: usize = 8;
-/// A summary keeps this many of its entries' problems, which is as many as a page lists.
-pub(crate) const MAX_LISTED_PROBLEMS: usize = 200;
 
 /// Says which entries may share a segment.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -125,7 +123,7 @@ impl EntrySummary {
         }
         problems.sort_by_key(|problem| &problem.file);
         summary.problem_count = problems.len();
-        summary.problems = problems.into_iter().take(MAX_LISTED_PROBLEMS).cloned().collect();
+        summary.problems = problems.into_iter().take(runs::MAX_LISTED_PROBLEMS).cloned().collect();
         summary
     }
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use events::Redactor;
 use runs::{Entry, RunId};
 
+use super::copies::MAX_CACHED_LISTS;
 use super::scan::Scan;
 use crate::StoreError;
 use crate::catalogue::{CatalogueEntry, Note, Segment};
@@ -63,7 +64,7 @@ impl Comparer<'_> {
         let regions = &changes.scan.regions;
         let segments: Vec<_> = segments.iter().filter(|segment| regions.may_overlap(segment)).collect();
         let differences = try_map(&segments, core_count(), |segment| {
-            let entries = if regions.is_everything {
+            let entries = if regions.is_everything || segments.len() > MAX_CACHED_LISTS {
                 segment.read_entries(self.objects)
             } else {
                 segment.entries(self.objects)

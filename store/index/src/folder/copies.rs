@@ -7,13 +7,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use runs::RunId;
 
+use crate::StoreError;
 use crate::catalogue::{CatalogueEntry, EntryChange, Note, Segment, checksum, remainders};
 use crate::objects::Objects;
 use crate::pipeline::{core_count, for_each_in_order};
-use crate::{Exclusions, StoreError};
+use crate::snapshot::{HiddenCopy, RedundantRows};
 
 /// The lists that are searched stay in memory if they are at most this many, as they are after each new run.
-const MAX_CACHED_LISTS: usize = 8;
+pub(super) const MAX_CACHED_LISTS: usize = 8;
 
 /// Adds to `copies` the entries of `added` that are copies, and the entries of `segments` that they are copies of.
 #[tracing::instrument(name = "look for copies", level = "debug", skip_all)]
@@ -71,24 +72,19 @@ fn group<'a>(entries: impl Iterator<Item = &'a CatalogueEntry> + Clone) -> Vec<V
     groups.into_values().filter(|group| group.len() > 1).collect()
 }
 
-/// Returns the rows under `scope` that another copy has too, and their number of runs.
+/// Returns the rows under `scope` that another copy has too.
 ///
 /// The copy that counts is the most complete one. Among equals, it is the one with most notes, and then the original.
-pub(super) fn redundant_rows(
-    copies: &[CatalogueEntry],
-    notes: &[Note],
-    scope: &RunId,
-) -> (Exclusions, usize) {
+pub(super) fn redundant_rows(copies: &[CatalogueEntry], notes: &[Note], scope: &RunId) -> RedundantRows {
     let mut note_counts = HashMap::<&str, usize>::new();
     for note in notes {
         *note_counts.entry(&note.key).or_default() += 1;
     }
-    let mut excluded = Exclusions::default();
-    let mut run_count = 0;
+    let mut redundant = RedundantRows::default();
     for mut versions in group(copies.iter().filter(|entry| entry.path.is_at_or_under(scope))) {
         versions.sort_by_key(|entry| {
-            let merit = (entry.completeness(), note_counts.get(entry.path.as_str()));
-            (Reverse(merit), entry.is_renamed, entry.path.len(), &entry.path)
+            let preference = (entry.completeness(), note_counts.get(entry.path.as_str()));
+            (Reverse(preference), entry.is_renamed, entry.path.len(), &entry.path)
         });
         for (entry, change) in versions.iter().zip(remainders(&versions)) {
             let remainder = match &change {
@@ -96,9 +92,12 @@ pub(super) fn redundant_rows(
                 EntryChange::Remove => None,
                 EntryChange::Replace(remainder) => Some(&**remainder),
             };
-            excluded.add_difference(entry, remainder);
-            run_count += entry.runs - remainder.map_or(0, |remainder| remainder.runs);
+            redundant.excluded.add_difference(entry, remainder);
+            redundant.run_count += entry.runs - remainder.map_or(0, |remainder| remainder.runs);
+            redundant
+                .hidden_copies
+                .push(HiddenCopy { path: entry.path.clone(), counted_path: versions[0].path.clone() });
         }
     }
-    (excluded, run_count)
+    redundant
 }

@@ -98,8 +98,16 @@ impl Scanner<'_> {
         let folders = &earlier.position.folders;
         let mut scan = Scan { state: earlier.clone(), ..Scan::default() };
         scan.state.position.journal = Some(position);
-        // A path under a folder that is not tracked is either found through that folder, or is not a run at all.
-        scan.regions.paths.extend(in_journal.into_iter().filter(|path| folders.contains_key(path.parent())));
+        // A path inside an entry, or under a new folder, is searched through its ancestor in a tracked folder.
+        let in_tracked_folder = |path: &RunId| {
+            ancestors(path)
+                .map(RunId::from)
+                .filter(|above| folders.contains_key(above.parent()))
+                .max_by_key(|above| above.len())
+        };
+        scan.regions.paths.extend(
+            in_journal.iter().filter_map(in_tracked_folder).filter(|path| !path.name().starts_with('.')),
+        );
         scan.regions.paths.extend(earlier.running.iter().chain(edited).cloned());
         scan.regions.running.extend(earlier.running.iter().cloned());
         self.check_watched(&mut scan);
@@ -112,6 +120,10 @@ impl Scanner<'_> {
             }
         }
         to_search.extend(scan.regions.paths.iter().cloned());
+        // A search from inside an entry would take one of its cases for an entry.
+        let searched: HashSet<_> = to_search.iter().map(RunId::to_string).collect();
+        to_search
+            .retain(|path| ancestors(path).all(|above| above == path.as_str() || !searched.contains(above)));
         if to_search.is_empty() && scan.regions.days.is_empty() {
             return Some(scan);
         }

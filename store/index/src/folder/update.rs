@@ -106,6 +106,12 @@ impl FolderIndex {
 
     /// Checks every run if that is due, without delaying queries. The next snapshot has what this finds.
     pub fn scan_if_due(&self, secrets: &Redactor) -> Result<(), IndexError> {
+        let is_recent = |scan: &BackgroundScan| {
+            SystemTime::from(scan.began_at).elapsed().is_ok_and(|age| age < self.policy.full_scan_interval)
+        };
+        if lock(&self.background_scan).as_ref().is_some_and(is_recent) {
+            return Ok(());
+        }
         let record = lock(&self.catalogue).record.clone();
         let Some(state) =
             record.folder.as_ref().filter(|state| self.is_large(&record) && self.is_scan_due(state))
@@ -177,7 +183,13 @@ impl FolderIndex {
         let mut index_lock = if request.is_compaction { self.take_lock(request)? } else { None };
         reload(catalogue);
         let mut changes = self.find_changes(&catalogue.record, request, background)?;
-        if index_lock.is_none() && self.has_index_folder() && self.may_need_commit(catalogue, &changes) {
+        // A query leaves nothing behind in a folder that has never had a run.
+        let is_in_use = !changes.scan.entries.is_empty() || self.folder.path.exists();
+        if index_lock.is_none()
+            && is_in_use
+            && self.has_index_folder()
+            && self.may_need_commit(catalogue, &changes)
+        {
             index_lock = self.take_lock(request)?;
             // Another process may have done the work before this one had the lock.
             let was_indexed = catalogue.record.folder.is_some();
@@ -234,7 +246,7 @@ impl FolderIndex {
             catalogue.delete_stray_files(&self.folder, held);
             self.handle_write_error(request, error.to_string())?;
         }
-        self.describe(&catalogue.record, applied, request)
+        self.build_snapshot(&catalogue.record, applied, request)
     }
 
     fn find_changes(
@@ -304,7 +316,7 @@ impl FolderIndex {
     }
 
     /// Joins the catalogue with the running entries, which are not in it.
-    fn describe(
+    fn build_snapshot(
         &self,
         record: &Record,
         applied: apply::AppliedChanges,

@@ -141,7 +141,8 @@ fn derive_chunk(root: &Path, entries: &[&Entry], secrets: &Redactor) -> Result<D
     let mut running_rows = Rows::default();
     for discovered in entries {
         let dir = root.join(&discovered.path);
-        let opened = open_entry(&dir, discovered, secrets);
+        let mut opened = open_entry(&dir, discovered, secrets);
+        opened.narrow_identity();
         let (rows, target) = if opened.is_running {
             (&mut running_rows, &mut chunk.running)
         } else {

@@ -105,18 +105,32 @@ fn identity_of_suite_run(dir: &Path, discovered: &runs::Entry, suite_run: &Suite
 
 fn summarize(suite_run: &SuiteRun) -> SuiteSummary {
     let mut passed = Vec::new();
-    let mut has_healed = false;
     for result in &suite_run.results {
         if result.attempts.iter().any(|attempt| attempt.status == Status::Passed) {
             passed.push(result.planned.case.case_id.clone());
         }
-        has_healed |= result.attempts.iter().any(|attempt| attempt.healed.is_some());
     }
     passed.dedup();
-    SuiteSummary { id: suite_run.started.suite_id.clone(), passed, has_healed }
+    SuiteSummary { id: suite_run.started.suite_id.clone(), passed }
 }
 
 impl OpenedEntry<'_> {
+    /// Adds a single run's start, goal and reason to its identity, so that a folder hides only a true copy.
+    ///
+    /// A team store cannot do this, because the goal depends on the secrets of the computer that redacted it.
+    pub fn narrow_identity(&mut self) {
+        let EntryContents::Run(opened) = &self.contents else { return };
+        let (run, entry) = (&opened.run, &mut self.described);
+        // A copy that is only partly there has no reason yet, and its uid is enough to identify it.
+        let has_uid = opened.format.is_some_and(runs::Format::has_stable_run_uid);
+        let reason = run.finished.as_ref().filter(|_| !has_uid).map(|finished| &finished.reason);
+        entry.identity =
+            digest(&[&entry.identity, &format!("{:?}", (entry.started_at, &run.started.goal, reason))]);
+        if entry.is_renamed {
+            entry.key = entry.identity.clone();
+        }
+    }
+
     /// Adds the entry's rows to `rows`, under the path that `described` has now.
     pub fn add_rows(self, rows: &mut Rows) -> DerivedEntry {
         let mut entry = self.described;

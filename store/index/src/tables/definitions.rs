@@ -15,7 +15,7 @@ use super::prompt::BlockSizes;
 use super::waste::Waste;
 use super::{Column, ColumnKind, Table};
 
-/// Lists every table. The index's manifest stores each segment's files in this order.
+/// Lists every table.
 pub static TABLES: [&Table; 9] =
     [&RUNS, &STEPS, &LLM_CALLS, &DEVICE_OPS, &EVENTS, &SUITE_RUNS, &FEEDBACK, &TOOL_CALLS, &CHECKPOINTS];
 

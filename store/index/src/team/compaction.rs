@@ -11,9 +11,9 @@ use events::Redactor;
 use runs::RunId;
 
 use super::bucket::Bucket;
-use super::repair::{Repairer, find_broken};
+use super::repair::{Repairer, find_broken, keep_intact_tables};
 use super::{PrunePlan, StoreClient, StoreError, garbage, spawn_blocking};
-use crate::catalogue::{Catalogue, EntryChange, Record, Segment, is_format_1};
+use crate::catalogue::{Catalogue, Record, Segment, is_format_1};
 use crate::segments::{MergePolicy, merge_segments};
 use crate::{Freshness, INDEX_VERSION};
 
@@ -171,14 +171,7 @@ fn repair(
             segments.push(derived);
         }
         if is_broken {
-            repaired.remainder.change_entries(bucket, |_, entry| {
-                if entry.is_tombstone() {
-                    return EntryChange::Keep;
-                }
-                report.lost_entries.push(entry.path.clone());
-                EntryChange::Remove
-            })?;
-            repaired.remainder.files.clear();
+            report.lost_entries.extend(keep_intact_tables(bucket, &mut repaired.remainder)?);
         }
         if repaired.remainder.summary.entry_count > 0 {
             segments.push(repaired.remainder);

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError, Weak};
 use std::{fs, io};
 
 use bytes::Bytes;
@@ -96,6 +96,11 @@ impl EntryCache {
         // Deleting the files takes time, so it is done without the lock.
         drop(copies);
         drop(evicted);
+    }
+
+    /// Deletes all copies at once, for a process that is about to exit without dropping the cache.
+    pub fn delete_files(&self) {
+        _ = fs::remove_dir_all(self.folder.path());
     }
 
     /// Returns the path in the store of a folder or file of a copy.
@@ -207,7 +212,10 @@ pub(super) fn write_notes(file: &Path, notes: &[Event]) -> io::Result<()> {
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     match mutex.try_lock() {
         Ok(guard) => guard,
-        Err(_) => tokio::task::block_in_place(|| mutex.lock().unwrap_or_else(PoisonError::into_inner)),
+        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+        Err(TryLockError::WouldBlock) => {
+            tokio::task::block_in_place(|| mutex.lock().unwrap_or_else(PoisonError::into_inner))
+        }
     }
 }
 

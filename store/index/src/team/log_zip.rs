@@ -17,14 +17,16 @@ const MAX_FILE_BYTES: u64 = 1 << 30;
 const MAX_TOTAL_BYTES: u64 = 8 << 30;
 
 /// Returns the zip. It has no notes, because the catalogue holds those.
-pub(super) fn pack(bundle: &Bundle) -> io::Result<Vec<u8>> {
+///
+/// `media` has the names of the entry's screenshots and recordings.
+pub(super) fn pack(bundle: &Bundle, media: &[String]) -> io::Result<Vec<u8>> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     for name in bundle.texts.iter().filter(|name| !name.ends_with(FEEDBACK_LOG)) {
         zip.start_file(name, SimpleFileOptions::default())?;
         zip.write_all(bundle.read_redacted(name)?.as_bytes())?;
     }
     zip.start_file(MEDIA_LIST, SimpleFileOptions::default())?;
-    zip.write_all(&serde_json::to_vec(&[&bundle.screenshots[..], &bundle.recordings].concat())?)?;
+    zip.write_all(&serde_json::to_vec(media)?)?;
     Ok(zip.finish()?.into_inner())
 }
 

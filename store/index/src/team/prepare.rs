@@ -92,9 +92,9 @@ impl Preparer<'_> {
         let fingerprint =
             digest(&[&discovered.path, &format!("{} {screenshot_count}", discovered.logs_stamp)]);
         let unchanged = self.stored.find_by_fingerprint(&fingerprint).filter(|stored| {
-            let is_whole = stored.best.unreadable_count == 0 || stored.best.is_tombstone();
+            let is_complete = stored.best.unreadable_count == 0 || stored.best.is_tombstone();
             !replaces_all
-                && is_whole
+                && is_complete
                 && !stored.needs_new_rows
                 && !stored.lacks_files(*detail, screenshot_count)
         });
@@ -154,12 +154,13 @@ impl Preparer<'_> {
                 "{name} cannot be read, so its passwords cannot be masked"
             )));
         }
-        let logs = entry.was_pushed_with_logs().then(|| log_zip::pack(&bundle)).transpose()?;
+        let media_names = [&bundle.screenshots[..], &bundle.recordings].concat();
+        let logs = entry.was_pushed_with_logs().then(|| log_zip::pack(&bundle, &media_names)).transpose()?;
         entry.logs_id = logs.as_ref().map(|_| new_id());
         let mut media = Vec::new();
         if self.settings.detail == DetailLevel::Media && entry.pruned == PruneState::None {
             let files = files_of(dir);
-            for name in bundle.screenshots.iter().chain(&bundle.recordings) {
+            for name in &media_names {
                 if let Ok((path, size)) = files.locate(name) {
                     media.push(MediaFile { object: entry.media_object(name), path, size });
                 }

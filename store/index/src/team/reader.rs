@@ -104,6 +104,10 @@ impl TeamReader {
         })
     }
 
+    pub(crate) fn delete_downloads(&self) {
+        self.cache.delete_files();
+    }
+
     /// Returns the versions of the entry that contains `path`, with the best last. There is at least one.
     fn find_versions(&self, path: &str) -> Result<Vec<CatalogueEntry>, OpenError> {
         // A link may point to a run that was pushed after the catalogue was cached.

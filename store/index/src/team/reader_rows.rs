@@ -101,7 +101,7 @@ fn warnings(repairs: &Repairs, stale_runs: usize) -> Vec<String> {
     }
     if stale_runs > 0 {
         warnings.push(format!(
-            "has {stale_runs} runs whose rows an older release derived, without today's columns and fixes; \
+            "has {stale_runs} runs whose rows an older release derived or which have lost a table, so some values are missing; \
             `compact` derives them again, and `push` does so for runs that were pushed with --rows-only"
         ));
     }

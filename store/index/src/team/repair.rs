@@ -12,7 +12,7 @@ use runs::{RunId, discover, files_of};
 use super::bucket::Bucket;
 use super::entry_cache::EntryCache;
 use super::{StoreError, log_zip};
-use crate::Freshness;
+use crate::{Freshness, INDEX_VERSION, RUNS};
 use crate::catalogue::{CatalogueEntry, EntryChange, Segment, TABLES_FOLDER, new_id};
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::{for_each_in_order, try_map};
@@ -46,6 +46,34 @@ pub(super) fn find_broken(
         }
     })?;
     Ok(broken.into_iter().flatten().collect())
+}
+
+/// Drops the lost files of a segment whose entries have no logs, and marks it as stale, so that a push replaces it.
+///
+/// The other rows mean nothing without the `runs` table. If that is lost, the entries are removed and returned.
+pub(super) fn keep_intact_tables(bucket: &Bucket, segment: &mut Segment) -> Result<Vec<RunId>, StoreError> {
+    let has_rows = segment.summary.run_count > 0;
+    let tables: Vec<String> = segment.files.keys().filter(|_| has_rows).cloned().collect();
+    for table in tables {
+        match segment.read_file(bucket, &table) {
+            Err(error) if error.is_lost_object() => _ = segment.files.remove(&table),
+            outcome => _ = outcome?,
+        }
+    }
+    if has_rows && segment.files.contains_key(RUNS.name) {
+        segment.index_version = segment.index_version.min(INDEX_VERSION - 1);
+        return Ok(Vec::new());
+    }
+    let mut removed = Vec::new();
+    segment.change_entries(bucket, |_, entry| {
+        if entry.is_tombstone() {
+            return EntryChange::Keep;
+        }
+        removed.push(entry.path.clone());
+        EntryChange::Remove
+    })?;
+    segment.files.clear();
+    Ok(removed)
 }
 
 /// The result of [`Repairer::derive_again`].
@@ -107,11 +135,11 @@ impl Repairer<'_> {
         let cannot_write = |error| StoreError::Local(format!("cannot unpack {}: {error}", stored.path));
         let copy =
             EntryCache::new().and_then(|cache| cache.copy_of(vec![stored.clone()])).map_err(cannot_write)?;
-        match copy.unpack(&[packed]) {
+        let contents = match copy.unpack(&[packed]) {
             Err(error) if error.raw_os_error().is_some() => return Err(cannot_write(error)),
             Err(_) => return Ok(None),
-            Ok(_) => {}
-        }
+            Ok(contents) => contents,
+        };
         let Some(dir) = copy.local_path(&stored.path) else { return Ok(None) };
         let name = dir.file_name().unwrap_or_default().to_string_lossy();
         let found = discover(&dir.with_file_name(""), &name).entries;
@@ -133,18 +161,23 @@ impl Repairer<'_> {
             batches = filtered.collect::<Result<_, _>>().map_err(cannot_encode)?;
         }
         if self.may_write {
-            self.redact_logs_again(&dir, &mut entry)?;
+            self.redact_logs_again(&dir, &contents.media, &mut entry)?;
         }
         Ok(Some((entry, batches)))
     }
 
-    fn redact_logs_again(&self, dir: &Path, entry: &mut CatalogueEntry) -> Result<(), StoreError> {
+    fn redact_logs_again(
+        &self,
+        dir: &Path,
+        media: &[String],
+        entry: &mut CatalogueEntry,
+    ) -> Result<(), StoreError> {
         let subject = FeedbackSubject::open(dir, self.secrets);
         let bundle = Bundle::new(&subject, true);
         let files = files_of(dir);
         let would_change = |name: &String| files.read_text(name).ok() != bundle.read_redacted(name).ok();
         if bundle.unreadable_runs.is_empty() && bundle.texts.iter().any(would_change) {
-            let packed = log_zip::pack(&bundle)
+            let packed = log_zip::pack(&bundle, media)
                 .map_err(|error| StoreError::Local(format!("cannot pack {}: {error}", entry.path)))?;
             entry.logs_id = Some(new_id());
             entry.logs_bytes = packed.len() as u64;

@@ -94,7 +94,9 @@ impl Recorder {
     ) -> Result<Self, WriteError> {
         let redactor = secrets.redactor();
         let open = |storage: RunStorage| {
-            LogWriter::open(&storage.dir.join(TRACE_LOG), redactor.clone()).map(|log| (storage, log))
+            let log = LogWriter::open(&storage.dir.join(TRACE_LOG), redactor.clone());
+            runs::journal::record_change(&storage.dir);
+            log.map(|log| (storage, log))
         };
         let state = RecorderState {
             storage: storage.map(open).transpose()?,
