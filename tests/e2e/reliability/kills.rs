@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{INCONSISTENCIES, setting};
 use crate::support::lab::kill;
-use crate::support::{Lab, Sandbox, files_under, native, read};
+use crate::support::{Lab, Sandbox, files_under, native};
 
 fn kills() -> u64 {
     setting("HARMONYRUN_KILLS", 12)

@@ -111,7 +111,7 @@ fn step_number(step: &Step) -> Option<u32> {
 table! {
     RUNS = "runs", "A run, or one attempt at a case of a suite run";
     fn add_run(run: &Run, facts: &RunFacts, keys: &RunKeys, case: Option<&Case>, totals: &Totals) {
-        run_id: Text = facts.path, "Its path; unique in the folder, even for a copy";
+        run_id: Text = facts.path, "Its path; unique in the folder";
         run_uid: Text = Some(run.started.run_uid.as_str()).filter(|uid| !uid.is_empty()), "Stays the same when it is moved";
         path: Text = facts.path, "Its folder, relative to the root, with /";
         origin: Text = facts.known(run.started.origin.as_str()), "run, test, mcp, replay, plan, or import for another agent's";

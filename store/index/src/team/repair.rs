@@ -12,12 +12,12 @@ use runs::{RunId, discover, files_of};
 use super::bucket::Bucket;
 use super::entry_cache::EntryCache;
 use super::{StoreError, log_zip};
-use crate::{Freshness, INDEX_VERSION, RUNS};
 use crate::catalogue::{CatalogueEntry, EntryChange, Segment, TABLES_FOLDER, new_id};
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::{for_each_in_order, try_map};
 use crate::segments::{PartitionedWriter, cannot_encode, open_entry, without_rows};
 use crate::tables::Rows;
+use crate::{Freshness, INDEX_VERSION, RUNS};
 
 /// This many entries are downloaded and read at once.
 const MAX_CONCURRENT_ENTRIES: usize = 8;
