@@ -1,6 +1,6 @@
 //! Does blocking work on several threads, and hands over the results in order.
 //!
-//! Rayon's pool has one thread for each core, which leaves the cores idle while a disk or a bucket answers.
+//! Rayon's pool has one thread for each core, so cores would be idle while threads wait for a disk or a bucket.
 
 use std::sync::mpsc::sync_channel;
 

@@ -30,7 +30,7 @@ pub enum Freshness {
 pub struct IndexSnapshot {
     /// The segments that have rows in the snapshot's scope.
     pub segments: Vec<SegmentView>,
-    /// The notes on all runs, with those on one run from the oldest. They replace the notes that the segments hold.
+    /// The notes on all runs, oldest first within each run. They replace the notes that the segments hold.
     pub notes: Vec<Note>,
     /// The number of runs in the scope, counting each attempt at a case.
     pub run_count: usize,
@@ -148,7 +148,8 @@ impl SnapshotParts<'_> {
             excluded.paths.extend(copies.paths.iter().filter(|path| segment.may_contain(path)).cloned());
             let mut files = BTreeMap::new();
             for (table, file) in &segment.files {
-                // A running run's segment gets a new id in each update, so the checksum stands for the contents.
+                // The segment of an unfinished run gets a new id in each update, so the checksum identifies its
+                // contents.
                 (file.checksum.ok_or(&segment.id), &excluded).hash(&mut stamp);
                 let contents = segment.in_memory.as_ref().and_then(|files| files.get(table)).cloned();
                 let path = locate(&segment.object(table));

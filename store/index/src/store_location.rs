@@ -64,7 +64,8 @@ impl StoreLocation {
         }
     }
 
-    /// Returns all the runs around the named ones that may be searched and served. Its store gives no others.
+    /// Returns all the runs that may be searched and served together with the named ones. The returned store gives
+    /// access to no other runs.
     pub fn surroundings(&self) -> RunSelection {
         let (store, path): (Arc<dyn RunStore>, _) = match self {
             Self::Folder(Location { root, confined_to, .. }) => {

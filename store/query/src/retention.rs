@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::store::FileLocation;
 use crate::{NEWEST_FIRST, QueryError, Snapshot};
 
-/// A case, or a version of the app, is current for this long before its suite's newest run.
+/// A case or an app version is current if it ran at most this many days before its suite's newest run.
 const CURRENT_FOR_DAYS: i64 = 30;
 
 /// The ids of a suite and of one of its cases.

@@ -7,7 +7,8 @@ use tokio::sync::Mutex;
 
 /// Runs one piece of work at a time, and keeps the latest result with the time when its work began.
 ///
-/// Waiting callers hold no thread. Each thread that took a turn would keep the memory that the work used.
+/// Waiting callers do not hold a thread. If each caller ran the work on its own thread, each of those threads would
+/// keep the memory that the work used.
 pub(crate) struct SingleFlight<T>(Arc<Mutex<Option<(Instant, T)>>>);
 
 impl<T> Default for SingleFlight<T> {

@@ -17,7 +17,8 @@ use crate::single_flight::SingleFlight;
 use crate::sql::{ResultCache, parse};
 use crate::{QueryError, QueryLimits, ResultSink};
 
-/// While a file is unreadable, a query tries again with these, and last with [`Freshness::Verified`].
+/// The freshness of each early attempt of a query that finds an unreadable file. The last attempt uses
+/// [`Freshness::Verified`].
 const EARLY_ATTEMPTS: [Freshness; 3] = [Freshness::Usual, Freshness::Usual, Freshness::FullScan];
 /// The results of queries are reused this long while no run changes. Some depend on the time of day.
 const MAX_RESULT_AGE: Duration = Duration::from_secs(30);
@@ -173,7 +174,7 @@ impl Store {
         Ok(tokio::task::block_in_place(|| reader.recent_stamp(&self.scope))?)
     }
 
-    /// Checks every run of a large folder if nobody has for a while. This blocks, but delays no query.
+    /// Checks every run of a large folder if a full scan is due. This blocks, but does not delay queries.
     pub fn scan_if_due(&self) -> Result<(), IndexError> {
         match &self.index {
             Index::Folder(index) => index.scan_if_due(&self.secrets),

@@ -25,7 +25,7 @@ struct SnapshotHeader {
 
 #[derive(Serialize, Deserialize)]
 enum SnapshotSource {
-    /// The root is no `PathBuf`, because serde refuses a path that is not Unicode.
+    /// The root is an `OsString` because serde cannot serialize a `PathBuf` that is not valid Unicode.
     Folder(OsString),
     Team(StoreConnection),
 }

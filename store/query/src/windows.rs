@@ -52,7 +52,7 @@ impl TimeWindow {
 }
 
 impl Snapshot {
-    /// Returns ever longer windows. The first has at least about `runs` runs, and the last has everything.
+    /// Returns windows of increasing length. The first has at least about `runs` runs, and the last has everything.
     pub fn widening_windows(&self, runs: usize) -> Vec<TimeWindow> {
         widen(runs, self.run_count, |runs| self.contents.start_of_newest(runs))
     }

@@ -102,7 +102,8 @@ impl Pool {
     pub async fn run(&mut self, interrupt: &CancellationToken) -> Result<(), WriteError> {
         let cancel = interrupt.child_token();
         let result = self.schedule(&cancel).await;
-        // After an error, running cases are cancelled and awaited, so that their phones' settings are restored.
+        // After an error, the pool cancels running cases and waits for them, so that their phones' settings are
+        // restored.
         cancel.cancel();
         while self.phones.iter().any(PoolPhone::is_busy) {
             match self.tasks.join_next().await {

@@ -256,8 +256,8 @@ impl<'a> StepLoop<'a> {
     /// Asks the model about `screen` while the phone confirms that the screen has settled. Also returns the message
     /// that describes the screen.
     ///
-    /// If the screen has changed, `screen` is replaced and the model is asked again. The first reply is awaited even
-    /// then, because the cost of a call that is cut off would be unknown.
+    /// If the screen has changed, `screen` is replaced and the model is asked again. This still waits for the first
+    /// reply, because the cost of a cancelled call would be unknown.
     async fn ask_about(
         &mut self,
         audience: RequestRole,

@@ -43,7 +43,7 @@ impl RunFiles {
 
 /// Takes the lock of `log`, or returns `None` if another writer keeps it.
 ///
-/// Readers and writers of notes hold the lock for only an instant, so this waits briefly.
+/// A reader, or a writer that only adds a note, holds the lock for just an instant. So this waits briefly for it.
 pub(super) fn acquire(log: &Path) -> io::Result<Option<File>> {
     const MAX_WAIT: Duration = Duration::from_secs(3);
     let file = File::options().create(true).write(true).truncate(false).open(lock_path(log))?;

@@ -73,7 +73,7 @@ impl DeviceOp {
         ActionKind::parse(&self.op)
     }
 
-    /// Returns the action that was carried out, or `None` if this is no action or its arguments are incomplete.
+    /// Returns the action that was performed, or `None` if this is not an action or its arguments are incomplete.
     pub fn action(&self) -> Option<Action> {
         Action::from_logged(self.action_kind()?, &self.args.to_value())
     }

@@ -283,7 +283,7 @@ pub struct NoteAdded {
     pub text: String,
     /// The person's name.
     pub author: Option<String>,
-    /// Where the person found the fault.
+    /// The cause of the failure, as the person judged it.
     #[serde(default, deserialize_with = "known_or_default")]
     pub blame: Option<Blame>,
     /// A status that overrules the run's own. The run's log is not changed.

@@ -76,7 +76,8 @@ pub struct CatalogueEntry {
     /// The folder names of a suite run's cases. It is `None` for a single run, and in format 1.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) cases: Option<Vec<String>>,
-    /// True if a better version of this suite run exists. Only the cases that it lacks are left here.
+    /// True if a better version of this suite run exists. This version then keeps only the cases that the better one
+    /// lacks.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) is_partial: bool,
     /// The start time, or `None` if the logs have none.
@@ -104,7 +105,8 @@ pub struct CatalogueEntry {
     pub media_bytes: u64,
     #[serde(rename = "pictures", skip_serializing_if = "is_default")]
     pub(crate) screenshot_count: usize,
-    /// A digest of the local path and of the files' sizes and times. It lets a later push skip the entry unread.
+    /// A digest of the local path and of the files' sizes and times. A later push uses it to skip the entry without
+    /// reading it.
     #[serde(rename = "source", skip_serializing_if = "is_default")]
     pub(crate) fingerprint: String,
     /// The id in the name of the zip of logs. Format 1 uses the fingerprint.
@@ -113,7 +115,7 @@ pub struct CatalogueEntry {
     /// The number of times that a push has replaced the entry.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) revision: u32,
-    /// The digest of the text files of each revision, with this one's last.
+    /// The digest of the text files of each revision. The current revision's digest is last.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) content_digests: Vec<u64>,
     #[serde(skip_serializing_if = "is_default")]
@@ -175,9 +177,9 @@ impl CatalogueEntry {
         }
     }
 
-    /// Returns the times by which the entry can be found: the time in its name, and its start.
+    /// Returns the times by which the entry can be looked up: the time in its name, and its start time.
     ///
-    /// Two copies of one run have at least one of them in common. An entry with neither is filed under 1970.
+    /// Two copies of one run have at least one of them in common. An entry with neither gets the Unix epoch.
     pub(crate) fn filing_times(&self) -> impl Iterator<Item = Timestamp> + use<> {
         let in_name = time_in_name(&self.path);
         in_name.into_iter().chain([self.started_at.or(in_name).unwrap_or_default()])

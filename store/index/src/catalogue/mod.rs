@@ -135,7 +135,7 @@ impl Catalogue {
         Ok(notes)
     }
 
-    /// Calls `read`, and again with a newer catalogue if a compaction has deleted a list that it needs.
+    /// Calls `read`. If a compaction has deleted a list that it needs, calls it again with a newer catalogue.
     ///
     /// Returns the result with the catalogue that gave it.
     pub fn with_retries<T>(

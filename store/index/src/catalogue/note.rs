@@ -21,7 +21,7 @@ pub struct Note {
     pub(crate) key: String,
     /// Identifies the note among those of its entry, whichever copy of the run it was read from.
     pub(crate) id: String,
-    /// Orders the notes of one run. It is a time in microseconds that never runs backwards.
+    /// Orders the notes of one run. It is a time in microseconds that never decreases from one note to the next.
     pub(crate) order: i64,
     /// The event, as a line of `feedback.jsonl`.
     line: String,
@@ -70,7 +70,8 @@ pub(super) fn parse_line(line: &str) -> Option<Event> {
     Some(event)
 }
 
-/// Returns each note once, sorted by key and then from the oldest. Of two with one id, the later in `notes` is kept.
+/// Removes duplicate notes, and sorts the rest by key and then oldest first. If two notes have the same id, the later
+/// one in `notes` is kept.
 pub(crate) fn merge_notes<'a>(notes: impl Iterator<Item = &'a Note>) -> Vec<Note> {
     let by_id: BTreeMap<_, _> = notes.map(|note| ((&note.key, &note.id), note)).collect();
     let mut merged: Vec<_> = by_id.into_values().cloned().collect();

@@ -25,7 +25,7 @@ const RECORD_SUFFIX: &str = ".2.json.gz";
 const MAX_JSON_BYTES: u64 = 4 << 30;
 const MAX_READ_ATTEMPTS: usize = 5;
 
-/// One file of the catalogue, stored as gzipped JSON. Its size grows with the segments, and not with their runs.
+/// One file of the catalogue, stored as gzipped JSON. Its size depends on the number of segments, not of runs.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Record {
     /// The names of the records that this one makes obsolete.

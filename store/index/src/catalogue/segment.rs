@@ -94,7 +94,7 @@ impl Exclusions {
 pub(crate) struct EntrySummary {
     pub entry_count: usize,
     pub run_count: usize,
-    /// The earliest and the latest of the entries' filing times.
+    /// The earliest and the latest of the entries' start times and the times in their names.
     pub times: [Timestamp; 2],
     pub has_untimed_path: bool,
     pub problem_count: usize,
@@ -194,7 +194,8 @@ impl Segment {
         self.files.values().map(|file| file.size).sum()
     }
 
-    /// Returns true if the segment may have an entry with a filing time between `earliest` and `latest`.
+    /// Returns true if the segment may have an entry between `earliest` and `latest`. Both the entry's start time and
+    /// the time in its name count.
     pub fn overlaps(&self, [earliest, latest]: [Timestamp; 2]) -> bool {
         self.summary.times[0] <= latest && earliest <= self.summary.times[1]
     }
@@ -297,7 +298,7 @@ impl Segment {
     }
 }
 
-/// Says what becomes of one entry of a segment.
+/// Says whether one entry of a segment is kept, removed or replaced.
 pub(crate) enum EntryChange {
     Keep,
     Remove,

@@ -13,7 +13,7 @@ use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
 use crate::pipeline::try_map;
 use crate::segments::read_run_ids;
 
-/// Says what remains of each of `versions`, which must have the best first.
+/// Returns whether to keep, remove or replace each of `versions`. The best version must come first.
 pub(crate) fn remainders(versions: &[&CatalogueEntry]) -> Vec<EntryChange> {
     let [best, others @ ..] = versions else { return Vec::new() };
     let mut known: HashSet<_> = best.cases.iter().flatten().collect();
@@ -44,7 +44,7 @@ pub(crate) fn remainders(versions: &[&CatalogueEntry]) -> Vec<EntryChange> {
 /// Joins the segments of several records, and removes each version that a better one replaces.
 ///
 /// Only the lists of segments that overlap a segment of another record are read. The result does not depend on the
-/// order of the records. It comes with the path of each entry that had several versions, by key.
+/// order of the records. Also returns a map from key to path for the entries that had several versions.
 pub(super) fn resolve(
     objects: &dyn Objects,
     records: &[&[Segment]],

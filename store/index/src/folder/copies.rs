@@ -13,7 +13,8 @@ use crate::objects::Objects;
 use crate::pipeline::{core_count, for_each_in_order};
 use crate::snapshot::{HiddenCopy, RedundantRows};
 
-/// The lists that are searched stay in memory if they are at most this many, as they are after each new run.
+/// A search caches the entry lists that it reads if there are at most this many. The search after each new run stays
+/// within this limit.
 pub(super) const MAX_CACHED_LISTS: usize = 8;
 
 /// Adds to `copies` the entries of `added` that are copies, and the entries of `segments` that they are copies of.

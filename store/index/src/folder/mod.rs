@@ -1,7 +1,8 @@
 //! Keeps the `.index` folder of a folder of runs up to date.
 //!
 //! An update finds what has changed (`scan.rs`), compares that with the catalogue (`changes.rs`), derives the new
-//! rows (`apply.rs`) and commits a record (`stored.rs`). Whatever cannot be written stays in memory, so a query always answers.
+//! rows (`apply.rs`) and commits a record (`stored.rs`). Whatever cannot be written stays in memory, so a query can
+//! still be answered.
 
 mod apply;
 mod changes;
@@ -44,11 +45,13 @@ pub enum IndexError {
 pub struct ScanPolicy {
     /// Every query checks every run while the folder has at most this many.
     pub max_runs_always_scanned: usize,
-    /// A query checks every run if nobody has for this long. It is the longest that an edit in place goes unseen.
+    /// A query checks every run if the last full scan is this old. An edit in place is therefore noticed within this
+    /// time.
     pub full_scan_interval: Duration,
     /// If this is true, queries leave that check to a caller of [`FolderIndex::scan_if_due`].
     pub scans_in_background: bool,
-    /// Every query checks the newest entries for this long after they were written, as a copy may be under way.
+    /// Every query checks the newest entries for this long after they were written, because copying may not have
+    /// finished.
     pub watch_period: Duration,
     /// A folder's modification time is not trusted until it is this old, because a later change may get the same one.
     pub clock_resolution: Duration,

@@ -36,7 +36,8 @@ pub(super) struct Regions {
     pub is_everything: bool,
     /// The paths that were searched with everything under them.
     paths: HashSet<RunId>,
-    /// The folders in which the names of some days were searched, except for the subfolders that are tracked themselves.
+    /// Maps a folder to the days that were searched in it. A child belongs to the day in its name. Subfolders that
+    /// are in `tracked_folders` are not covered.
     days: HashMap<RunId, HashSet<Day>>,
     tracked_folders: HashSet<RunId>,
     /// The searched paths that are known to be in no segment.
@@ -120,7 +121,7 @@ impl Scanner<'_> {
             }
         }
         to_search.extend(scan.regions.paths.iter().cloned());
-        // A search from inside an entry would take one of its cases for an entry.
+        // A search that starts inside an entry would mistake one of its cases for an entry.
         let searched: HashSet<_> = to_search.iter().map(RunId::to_string).collect();
         to_search
             .retain(|path| ancestors(path).all(|above| above == path.as_str() || !searched.contains(above)));

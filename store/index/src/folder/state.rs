@@ -30,12 +30,12 @@ pub(crate) struct FolderState {
     pub(super) copies: Vec<CatalogueEntry>,
 }
 
-/// Says how far the index has followed the folder. It matters only where not every query scans all runs.
+/// Records the point up to which the folder's changes are known. It matters only if queries skip the full scan.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct ScanPosition {
     pub full_scan_at: Timestamp,
     pub journal: Option<JournalPosition>,
-    /// The root and the other folders that hold runs or suite runs, or may come to.
+    /// The root and the other folders that hold runs or suite runs, or may hold them later.
     pub folders: BTreeMap<RunId, FolderListing>,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct ScanPosition {
 pub(super) struct FolderListing {
     /// This is `None` if the time was too recent to be trusted, so that the folder must be listed again.
     pub modified: Option<Timestamp>,
-    /// The sum of the hashes of the folder's names, for each day in those names.
+    /// Groups the folder's children by the day in their names, and holds the sum of the names' hashes for each day.
     pub days: BTreeMap<Day, u64>,
 }
 
@@ -96,7 +96,7 @@ pub(super) fn stamp_of_entry_files(root: &Path, entry: &Entry) -> u64 {
 pub(crate) struct SourceFiles {
     pub(super) stamp: u64,
     pub(super) logs_stamp: u64,
-    /// The files that could not be read.
+    /// The files that could not be read. The rows are stale once one of them becomes readable.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     awaited: Vec<String>,
     /// The stamp of all files of each run that has a problem.

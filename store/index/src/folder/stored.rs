@@ -1,4 +1,4 @@
-//! Keeps this process's copy of a folder's catalogue in step with the one on disk.
+//! Synchronizes this process's copy of a folder's catalogue with the one on disk.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

@@ -18,11 +18,11 @@ use crate::folder::SourceFiles;
 use crate::pipeline::{core_count, for_each_in_order, try_map};
 use crate::tables::Rows;
 
-/// A segment is built from at most about this much of logs, which makes some 20 MB of Parquet.
+/// The approximate limit on the size of the logs for one segment. That gives about 20 MB of Parquet.
 const MAX_SEGMENT_LOG_BYTES: u64 = 384 << 20;
 /// A chunk is small enough for its rows to stay in the processor's cache.
 const CHUNK_LOG_BYTES: u64 = 1 << 20;
-/// This many threads read runs for each thread that encodes, so that the cores stay busy while the disk answers.
+/// The number of reader threads for each encoder thread. Several keep the cores busy during disk waits.
 const READERS_PER_ENCODER: usize = 8;
 /// Encoding takes about a quarter of the work.
 const CORES_PER_ENCODER: usize = 4;
@@ -35,7 +35,7 @@ pub(crate) struct DerivedEntries {
     /// The segments of the entries that are still running. They are only in memory.
     pub running: Vec<Segment>,
     pub running_paths: Vec<RunId>,
-    /// The notes on all entries, each filed under its entry's path.
+    /// The notes on all entries. Each note's key is its entry's path.
     pub notes: Vec<Note>,
     /// The entries that were deleted while they were being read. Their rows wrongly show them as damaged.
     pub deleted: Vec<RunId>,

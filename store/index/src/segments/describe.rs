@@ -61,7 +61,7 @@ pub(crate) fn open_entry<'a>(dir: &Path, discovered: &'a runs::Entry, secrets: &
     };
     described.last_event_micros = last_event_at.map_or(0, |time| time.timestamp_micros());
     described.identity = digest(&[&identity]);
-    // A recorded name has a time and a random id, and is the same in a copy that is only partly there.
+    // The original folder name has a time and a random id, and is the same even in an incomplete copy.
     described.key =
         if described.is_renamed { described.identity.clone() } else { digest(&[discovered.path.name()]) };
     OpenedEntry { discovered, contents, described, is_running }
@@ -121,7 +121,7 @@ impl OpenedEntry<'_> {
     pub fn narrow_identity(&mut self) {
         let EntryContents::Run(opened) = &self.contents else { return };
         let (run, entry) = (&opened.run, &mut self.described);
-        // A copy that is only partly there has no reason yet, and its uid is enough to identify it.
+        // An incomplete copy has no reason yet, and its uid is enough to identify it.
         let has_uid = opened.format.is_some_and(runs::Format::has_stable_run_uid);
         let reason = run.finished.as_ref().filter(|_| !has_uid).map(|finished| &finished.reason);
         entry.identity =
@@ -148,7 +148,8 @@ impl OpenedEntry<'_> {
 }
 
 impl DerivedEntry {
-    /// Returns the notes in the entry's files, filed under `key`. One that is in `stored` keeps its place there.
+    /// Returns the notes in the entry's files, with `key` as their key. A note that is already in `stored` keeps its
+    /// position in the order of notes.
     pub fn notes(&self, key: &str, stored: &[Note]) -> Vec<Note> {
         let mut notes: Vec<Note> = Vec::new();
         for (run_id, run_uid, event) in &self.sources.notes {

@@ -108,7 +108,7 @@ fn time_range(table: &Table, metadata: &ParquetMetaData) -> Option<[i64; 2]> {
     ranges.reduce(|all, next| [all[0].min(next[0]), all[1].max(next[1])])
 }
 
-/// Returns the rows of a file of `table` with today's columns. A column that an older file lacks is null.
+/// Returns the rows of a file of `table` with the current columns. A column that an older file lacks is null.
 pub(super) fn read_batches(
     table: &Table,
     file: Bytes,

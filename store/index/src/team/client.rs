@@ -138,7 +138,7 @@ impl StoreClient {
                 Err(error) => return Err(client.classify(error)),
             }
         }
-        // No prefix is a store, so opening the whole address gives the reason.
+        // No prefix is a store. Opening the whole address produces the error that explains why.
         Ok((connection.with_prefix(address, prefix)?.read_or_create_marker(false).await?, RunId::default()))
     }
 
@@ -168,7 +168,7 @@ impl StoreClient {
         }
     }
 
-    /// Marks the store as having today's format, so that an older release refuses it and does not misread it.
+    /// Marks the store as having the current format, so that an older release refuses it instead of misreading it.
     ///
     /// Nothing else changes, because the records of both formats are read side by side.
     pub(super) async fn upgrade_format(&self) -> Result<(), StoreError> {

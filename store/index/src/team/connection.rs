@@ -32,7 +32,7 @@ pub struct StoreConnection {
 
 #[derive(Serialize, Deserialize)]
 enum ConnectedPlace {
-    /// This is no `PathBuf`, because serde refuses a path that is not Unicode.
+    /// This is an `OsString` because serde cannot serialize a `PathBuf` that is not valid Unicode.
     Folder(OsString),
     Bucket {
         bucket: String,

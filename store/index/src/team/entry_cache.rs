@@ -17,12 +17,13 @@ use crate::catalogue::{Catalogue, CatalogueEntry};
 
 const MAX_CACHE_BYTES: u64 = 512 << 20;
 const MAX_CACHED_ENTRIES: usize = 256;
-/// This many entries stay whatever their size, because one page reads several, such as a case and its baseline.
+/// At least this many entries are kept regardless of size, because one page reads several, such as a case and its
+/// baseline.
 const MIN_CACHED_ENTRIES: usize = 8;
 
-/// The local copies of entries. When it is full, the entry that was used longest ago is deleted.
+/// The local copies of entries. When the cache is full, the least recently used entry is deleted.
 pub(super) struct EntryCache {
-    /// The entry that was used last comes first.
+    /// The most recently used entry comes first.
     copies: Mutex<VecDeque<Arc<CachedEntry>>>,
     folder: Arc<TempDir>,
 }
@@ -122,7 +123,7 @@ impl EntryCache {
     }
 }
 
-/// Returns how many copies fit in the cache, given their sizes from the one that was used last.
+/// Returns how many copies fit in the cache, given their sizes with the most recently used first.
 fn count_to_keep(sizes: impl Iterator<Item = u64>) -> usize {
     let mut total = 0_u64;
     let fits = |(position, size): &(usize, u64)| {

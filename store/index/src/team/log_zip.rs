@@ -32,7 +32,7 @@ pub(super) fn pack(bundle: &Bundle, media: &[String]) -> io::Result<Vec<u8>> {
 
 /// Unpacks the zip into `folder`, and returns the names of the screenshots and recordings that the store has.
 ///
-/// Each run's folder gets the list of its own, which [`RunFiles::lists_media`] reads.
+/// Each run's folder gets a list of that run's media files, which [`RunFiles::lists_media`] reads.
 pub(super) fn unpack(packed: &[u8], folder: &Path, has_media: bool) -> io::Result<Vec<String>> {
     let mut zip = ZipArchive::new(Cursor::new(packed))?;
     let mut bytes_left = MAX_TOTAL_BYTES;
@@ -50,7 +50,7 @@ pub(super) fn unpack(packed: &[u8], folder: &Path, has_media: bool) -> io::Resul
             media = serde_json::from_slice(&contents)?;
         }
     }
-    // A name that leads out of the folder must never be downloaded to.
+    // Drop any name that points outside the folder, so that no download is written there.
     media.retain(|name| RunFiles::is_plain_name(name));
     write_media_lists(folder, &media)?;
     Ok(media)

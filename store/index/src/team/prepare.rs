@@ -81,7 +81,8 @@ impl PreparedEntry {
 impl Preparer<'_> {
     /// Decides what to do with an entry, and builds whatever must be uploaded.
     ///
-    /// `just_pushed` is a version of the same run that this push has added. It takes the place of the catalogue's.
+    /// `just_pushed` is a version of the same run that this push has added. It is used instead of the version in the
+    /// catalogue.
     pub fn prepare(&self, discovered: &runs::Entry, just_pushed: Option<&StoredVersions>) -> PreparedEntry {
         let PushSettings { detail, secrets, replaces_all } = self.settings;
         let dir = self.root.join(&discovered.path);

@@ -18,7 +18,7 @@ use crate::pipeline::{for_each_in_order, try_map};
 use crate::segments::{PartitionedWriter, cannot_encode};
 use crate::{INDEX_VERSION, Progress};
 
-/// A batch is committed when it has this much of logs, or of media. A killed push loses at most one batch.
+/// A batch is committed when its logs, or its media, reach this size. A killed push loses at most one batch.
 const BATCH_LOG_BYTES: u64 = 64 << 20;
 const BATCH_MEDIA_BYTES: u64 = 256 << 20;
 /// This many entries are prepared at once, unless one has more than `LARGE_ENTRY_BYTES` of logs.

@@ -174,7 +174,8 @@ impl TeamReader {
         let mut notes_by_entry = HashMap::new();
         for (dir, possible_recordings) in &contents.replays {
             for recording in possible_recordings {
-                // The cases of a suite run usually replay those of one other, which is then looked up only once.
+                // The cases of a suite run usually replay recordings from one other suite run, so that is looked up
+                // only once.
                 let holder = recording.suite_run().unwrap_or_else(|| recording.clone());
                 if !notes_by_entry.contains_key(&holder) {
                     let entry = self.entry_containing(&holder)?;

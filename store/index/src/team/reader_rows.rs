@@ -13,7 +13,8 @@ use super::{StoreClient, StoreError, TeamReader};
 use crate::snapshot::SnapshotParts;
 use crate::{Exclusions, Freshness, INDEX_VERSION, IndexSnapshot};
 
-/// Holds what a reader has derived in place of each broken segment, by that segment's id and excluded rows.
+/// Holds the replacement that a reader has derived for each broken segment. The key is the broken segment's id and
+/// its excluded rows.
 pub(super) type Repairs = HashMap<(String, Exclusions), RepairedSegment>;
 
 impl TeamReader {

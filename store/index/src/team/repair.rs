@@ -33,7 +33,7 @@ pub(super) fn find_broken(
     let listed = bucket.list(TABLES_FOLDER)?;
     let sizes: HashMap<_, _> = listed.iter().map(|object| (&object.name, object.size)).collect();
     let files = segments.iter().flat_map(|segment| segment.files.iter().map(move |file| (segment, file)));
-    // A listing may be incomplete, so a file that it lacks is asked for too.
+    // A listing may be incomplete, so a file that is not listed is also requested directly.
     let suspects: Vec<_> = files
         .filter(|(segment, (table, file))| {
             freshness == Freshness::Verified || sizes.get(&segment.object(table)) != Some(&file.size)
@@ -89,7 +89,7 @@ pub(super) struct RepairedSegment {
 pub(super) struct Repairer<'a> {
     pub bucket: &'a Bucket,
     pub secrets: &'a Redactor,
-    /// If true, an entry's logs are replaced if today's redaction removes something from them.
+    /// If true, an entry's logs are replaced if the current redaction rules remove something from them.
     pub may_write: bool,
 }
 

@@ -54,7 +54,7 @@ impl VersionLookup {
     }
 }
 
-/// Says what a local copy is to the stored versions.
+/// Says what a local copy adds to the stored versions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Contribution {
     /// The store has all that the copy has.
@@ -73,7 +73,8 @@ impl StoredVersions {
         best.pruned == PruneState::None && (detail > best.detail || lacks_screenshots)
     }
 
-    /// `local` has the digest of its own text files as its only one.
+    /// Compares `local` with the stored versions. `local.content_digests` must hold only the digest of its own text
+    /// files.
     pub fn compare(&self, local: &CatalogueEntry, is_forced: bool) -> Contribution {
         let best = &self.best;
         let known_at = best.content_digests.iter().rposition(|digest| local.content_digests.contains(digest));
@@ -83,7 +84,7 @@ impl StoredVersions {
         } else if is_forced {
             Contribution::Replacement
         } else if known_at.is_some() && !is_same {
-            // A correction has replaced this very copy, so pushing it would undo the correction.
+            // A correction has already replaced this same copy, so pushing it would undo the correction.
             Contribution::Nothing
         } else if local.completeness() >= best.completeness() || is_same {
             let adds_something =

@@ -66,7 +66,7 @@ fn text(value: Option<&str>) -> Expr {
     lit(ScalarValue::Utf8View(value.map(str::to_owned)))
 }
 
-/// Returns the text of the first case whose condition holds, or `None` if there are no cases.
+/// Builds an SQL `CASE` that gives the text of the first true condition. Returns `None` if `cases` is empty.
 fn first_match(cases: Vec<(Expr, &str)>) -> Option<Expr> {
     let to_branch = |(condition, value)| (Box::new(condition), Box::new(text(Some(value))));
     let branches: Vec<_> = cases.into_iter().map(to_branch).collect();

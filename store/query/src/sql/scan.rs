@@ -23,7 +23,7 @@ use datafusion::physical_plan::union::UnionExec;
 
 use index::{Table, TableFile};
 
-/// Some files of one table. This holds no credentials, so a cluster can be sent it.
+/// Some files of one table. This holds no credentials, so it is safe to send to a cluster.
 #[derive(Debug)]
 pub(crate) struct ParquetFiles {
     pub table: &'static Table,
@@ -68,7 +68,7 @@ impl TableProvider for ParquetFiles {
         let partitions = state.config().target_partitions();
         let schema = self.schema();
         for (store, files) in self.files.iter().filter(|(_, files)| !files.is_empty()) {
-            // The files are dealt out in turn, so that a query about some weeks still uses every core.
+            // Files are assigned to partitions round-robin, so that a query on a few weeks still uses every core.
             let group = |first| {
                 let files = files.iter().skip(first).step_by(partitions);
                 FileGroup::new(files.map(|file| with_time_statistics(self.table, &schema, file)).collect())

@@ -31,7 +31,7 @@ pub(super) struct StoredTables<'a> {
     snapshot: &'a Snapshot,
     stored_url: ObjectStoreUrl,
     memory: Arc<InMemory>,
-    /// A cluster can be sent only literal values and the files of a team store.
+    /// Only literal values and the files of a team store can be sent to a cluster.
     is_for_cluster: bool,
 }
 
@@ -82,7 +82,7 @@ impl<'a> StoredTables<'a> {
         Ok(rows)
     }
 
-    /// Scans the segments that are wholly live together, and each other segment with a filter of its own.
+    /// Segments without excluded rows share one scan. Each other segment is scanned with its own filter.
     async fn live_rows(&self, table: &'static Table) -> Result<DataFrame> {
         let segments = self.snapshot.contents.segments.iter();
         let files = segments.filter_map(|segment| Some((segment.files.get(table.name)?, &segment.excluded)));

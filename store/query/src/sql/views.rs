@@ -83,7 +83,7 @@ pub fn totals_by_suite_and_case() -> String {
 ///
 /// A sum of tokens is null if no call reported that count. The cost is null if any tokens have no price.
 fn token_totals() -> String {
-    // The zeros of a run that made no call must not turn the other runs' unknown count into a number.
+    // A run that made no call has counts of zero. They must not turn a sum that is unknown (null) into 0.
     const MADE_CALLS: &str = "llm_calls > 0 OR unmetered_calls > 0 OR input_tokens > 0 OR output_tokens > 0";
     let sums = ["input_tokens", "output_tokens", "cached_tokens"].map(|column| {
         format!(
@@ -102,7 +102,7 @@ fn token_totals() -> String {
 const TIME_TOTALS: &str = "sum(steps) AS steps, sum(wasted_steps) AS wasted_steps,
     round(sum(model_ms)) AS model_ms, round(sum(device_ms)) AS device_ms, round(sum(waiting_ms)) AS waiting_ms";
 
-/// Returns, as a list of SQL strings, the kinds with which a run fails although the agent reached no verdict.
+/// Returns the failure kinds in which the agent reached no verdict, as a list of SQL strings.
 fn no_verdict_kinds() -> String {
     let kinds = FailureKind::ALL.iter().filter(|kind| kind.is_without_verdict());
     let quoted: Vec<_> = kinds.map(|kind| format!("'{kind}'")).collect();

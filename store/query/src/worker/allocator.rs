@@ -11,7 +11,7 @@ const COUNTING_STEP_BYTES: usize = 64 << 10;
 const NO_CAP: isize = 0;
 
 static CAP_BYTES: AtomicIsize = AtomicIsize::new(NO_CAP);
-/// The bytes that were allocated since the cap was set, less those that were freed.
+/// The bytes that were allocated since the cap was set, minus those that were freed.
 static USED_BYTES: AtomicIsize = AtomicIsize::new(0);
 static IS_EXCEEDED: AtomicBool = AtomicBool::new(false);
 

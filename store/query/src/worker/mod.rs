@@ -1,8 +1,8 @@
 //! Runs the SQL that users write in a process that can be ended.
 //!
-//! DataFusion cannot interrupt every operator, and does not count every allocation. Only the end of its process is
-//! sure to stop a query. A server therefore gives each query to a worker process, through a [`QueryRunner`].
-//! A process that exists for one query, such as a worker or `harmonyrun sql`, runs it under a [`Watchdog`].
+//! DataFusion cannot interrupt every operator, and does not count every allocation. The only sure way to stop a query
+//! is to end its process. A server therefore gives each query to a worker process, through a [`QueryRunner`]. A
+//! process that exists for one query, such as a worker or `harmonyrun sql`, runs it under a [`Watchdog`].
 
 mod allocator;
 mod child;

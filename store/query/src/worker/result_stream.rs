@@ -26,7 +26,7 @@ const BATCH_BYTES: usize = 1 << 20;
 const MAX_ROW_BYTES: usize = 32 << 20;
 /// The parent refuses a batch that is larger than this in its encoded form.
 const MAX_ENCODED_BYTES: usize = 2 * MAX_ROW_BYTES;
-/// Numbers and times are not formatted to be measured, but count as this long.
+/// Numbers and times are assumed to have this length, so that they need not be formatted to measure them.
 const PRIMITIVE_BYTES: usize = 16;
 
 fn row_too_large() -> io::Error {
@@ -101,7 +101,7 @@ fn split_by_size(batch: &RecordBatch) -> io::Result<Vec<Range<usize>>> {
     for row in 0..batch.num_rows() {
         let mut length = RowLength(primitives.len() * PRIMITIVE_BYTES);
         for formatter in &formatters {
-            // A value that cannot be formatted is the concern of the parent's sink.
+            // The parent's sink handles any value that cannot be formatted.
             _ = formatter.value(row).write(&mut length);
         }
         if length.0 > MAX_ROW_BYTES {

@@ -1,4 +1,4 @@
-//! Keeps the temporary files of a process in one folder, because a query that is given up cannot delete its own.
+//! Keeps a process's temporary files in one folder, because an abandoned query cannot delete its own files.
 
 use std::ffi::OsString;
 use std::fs;
@@ -32,7 +32,7 @@ impl TemporaryFolder {
         self.0.as_deref()
     }
 
-    /// Has all later temporary files of this process created in the folder.
+    /// Makes this process create all later temporary files in the folder.
     pub(super) fn use_for_this_process(&self) {
         if let Some(path) = &self.0 {
             _ = tempfile::env::override_temp_dir(path);
