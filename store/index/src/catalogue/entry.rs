@@ -180,7 +180,7 @@ impl CatalogueEntry {
     /// Returns the times by which the entry can be looked up: the time in its name, and its start time.
     ///
     /// Two copies of one run have at least one of them in common. An entry with neither gets the Unix epoch.
-    pub(crate) fn filing_times(&self) -> impl Iterator<Item = Timestamp> + use<> {
+    pub(crate) fn lookup_times(&self) -> impl Iterator<Item = Timestamp> + use<> {
         let in_name = time_in_name(&self.path);
         in_name.into_iter().chain([self.started_at.or(in_name).unwrap_or_default()])
     }

@@ -28,7 +28,7 @@ pub use segment::Exclusions;
 pub(crate) use segment::{
     ENTRIES_FOLDER, EntryChange, EntrySummary, Partition, Segment, SegmentFile, TABLES_FOLDER, checksum,
 };
-pub(crate) use versions::remainders;
+pub(crate) use versions::parts_to_keep;
 
 use crate::StoreError;
 use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
@@ -69,7 +69,7 @@ impl Catalogue {
 
     fn merge(objects: Arc<dyn Objects>, records: Records) -> Result<Self, StoreError> {
         let by_record: Vec<_> = records.live.values().map(|record| &record.segments[..]).collect();
-        let (segments, contested_paths) = versions::resolve(&*objects, &by_record)?;
+        let (segments, paths_of_best_versions) = versions::resolve(&*objects, &by_record)?;
         let mut catalogue = Self { objects, records, segments, notes: Vec::new() };
 
         let mut notes = catalogue.format_1_notes()?;
@@ -80,7 +80,7 @@ impl Catalogue {
         notes.extend(current.into_iter().flat_map(|(_, record)| record.notes.iter().cloned()));
         for note in &mut notes {
             // Two labs may have pushed one run under different paths at the same time.
-            if let Some(path) = contested_paths.get(&note.key)
+            if let Some(path) = paths_of_best_versions.get(&note.key)
                 && catalogue.versions_containing(&note.run_id)?.is_empty()
             {
                 note.run_id = match note.run_id.suite_run() {
@@ -97,14 +97,14 @@ impl Catalogue {
                 unmerged.flat_map(|(_, record)| &record.notes).map(|note| &note.key).collect();
             for note in notes
                 .iter()
-                .filter(|note| keys.contains(&note.key) || contested_paths.contains_key(&note.key))
+                .filter(|note| keys.contains(&note.key) || paths_of_best_versions.contains_key(&note.key))
             {
                 if catalogue.versions_containing(&note.run_id)?.is_empty() {
-                    orphaned.insert(&note.key);
+                    orphaned.insert(&note.run_id);
                 }
             }
         }
-        catalogue.notes = merge_notes(notes.iter().filter(|note| !orphaned.contains(&note.key)));
+        catalogue.notes = merge_notes(notes.iter().filter(|note| !orphaned.contains(&note.run_id)));
         Ok(catalogue)
     }
 

@@ -113,7 +113,7 @@ impl EntrySummary {
             summary.entry_count += 1;
             summary.run_count += if entry.is_tombstone() { 0 } else { entry.runs };
             summary.has_untimed_path |= time_in_path(&entry.path).is_none();
-            for time in entry.filing_times() {
+            for time in entry.lookup_times() {
                 summary.times = [summary.times[0].min(time), summary.times[1].max(time)];
             }
             problems.extend(&entry.problems);
@@ -180,7 +180,8 @@ impl Segment {
 
     /// Returns the name of each of the segment's objects.
     pub fn objects(&self) -> impl Iterator<Item = String> {
-        self.files.keys().map(|table| self.object(table)).chain(self.list_object().map(str::to_owned))
+        let lists = self.list_object().into_iter().flat_map(|list| [list.to_owned(), backup_of(list)]);
+        self.files.keys().map(|table| self.object(table)).chain(lists)
     }
 
     pub fn list_object(&self) -> Option<&str> {
@@ -226,7 +227,14 @@ impl Segment {
             EntryList::Inline(entries) => Ok(entries.clone()),
             EntryList::Stored { object, cache } => match cache.get() {
                 Some(entries) => Ok(entries.clone()),
-                None => tracing::debug_span!("read entry list").in_scope(|| read_json(objects, object)),
+                None => {
+                    tracing::debug_span!("read entry list").in_scope(|| match read_json(objects, object) {
+                        Err(error) if error.is_lost_object() => {
+                            read_json(objects, &backup_of(object)).map_err(|_| error)
+                        }
+                        entries => entries,
+                    })
+                }
             },
         }
     }
@@ -274,7 +282,9 @@ impl Segment {
             && entries.len() > MAX_INLINE_ENTRIES
         {
             let object = format!("{ENTRIES_FOLDER}/{}-{}.json.gz", self.partition.month, new_id());
-            objects.put(&object, encode_json(entries))?;
+            let encoded = encode_json(entries);
+            objects.put(&backup_of(&object), encoded.clone())?;
+            objects.put(&object, encoded)?;
             self.entry_list = EntryList::Stored { object, cache: Arc::default() };
         }
         Ok(())
@@ -304,6 +314,11 @@ pub(crate) enum EntryChange {
     Remove,
     /// The new entry must not have rows that the old one lacks.
     Replace(Box<CatalogueEntry>),
+}
+
+/// Returns the name of a list's second copy. A team store cannot derive a list again, because the list names the logs.
+fn backup_of(list: &str) -> String {
+    format!("{list}.backup")
 }
 
 pub(crate) fn checksum(bytes: &[u8]) -> u64 {

@@ -164,3 +164,51 @@ fn a_reader_loads_only_the_lists_of_the_months_that_it_needs() {
     assert_eq!(catalogue.refresh().unwrap().run_count(), 240);
     assert_eq!(months_read(), ["2026-12", "2026-12"]);
 }
+
+#[test]
+fn a_lost_list_of_entries_is_read_from_its_backup() {
+    let objects = TestObjects::default();
+    let entries = vec![CatalogueEntry::default(); 20];
+    let mut segment = Segment::new(Partition::default(), 1, entries);
+    segment.save(&objects).unwrap();
+    let [list, backup] = <[String; 2]>::try_from(segment.objects().collect::<Vec<_>>()).unwrap();
+    objects.put(&list, Bytes::from_static(b"damaged")).unwrap();
+    assert_eq!(segment.read_entries(&objects).unwrap().len(), 20);
+    objects.objects.lock().unwrap().remove(&backup);
+    assert_eq!(segment.read_entries(&objects).unwrap_err().lost_object(), Some(list.as_str()));
+}
+
+#[test]
+fn a_case_that_a_better_version_has_is_excluded_from_a_suite_run_of_format_1() {
+    use arrow::array::{ArrayRef, RecordBatch, StringArray};
+
+    let objects = TestObjects::default();
+    let version = |last_event_micros, cases| {
+        let suite = Some(SuiteSummary { id: "shop".into(), passed: Vec::new() });
+        let entry = CatalogueEntry {
+            path: "s".into(),
+            runs: 2,
+            suite,
+            cases,
+            last_event_micros,
+            ..Default::default()
+        };
+        Segment::new(Partition::default(), 1, vec![entry])
+    };
+    let ids: ArrayRef = Arc::new(StringArray::from(vec!["s/cases/a", "s/cases/b"]));
+    let rows = RecordBatch::try_from_iter([("run_id", ids.clone()), ("run_uid", ids)]).unwrap();
+    let mut writer = parquet::arrow::ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
+    writer.write(&rows).unwrap();
+    let file = Bytes::from(writer.into_inner().unwrap());
+    let mut older = version(1, None);
+    let described = SegmentFile { size: file.len() as u64, time_range: None, checksum: None, modified: None };
+    older.files.insert("runs".into(), described);
+    objects.put(&older.object("runs"), file).unwrap();
+
+    let newer = version(2, Some(vec!["a".to_owned(), "c".to_owned()]));
+    let (segments, _) = versions::resolve(&objects, &[&[older], &[newer]]).unwrap();
+    assert_eq!(
+        segments[0].excluded.paths.iter().map(|path| path.as_str()).collect::<Vec<_>>(),
+        ["s", "s/cases/a"]
+    );
+}

@@ -14,7 +14,7 @@ use crate::pipeline::try_map;
 use crate::segments::read_run_ids;
 
 /// Returns whether to keep, remove or replace each of `versions`. The best version must come first.
-pub(crate) fn remainders(versions: &[&CatalogueEntry]) -> Vec<EntryChange> {
+pub(crate) fn parts_to_keep(versions: &[&CatalogueEntry]) -> Vec<EntryChange> {
     let [best, others @ ..] = versions else { return Vec::new() };
     let mut known: HashSet<_> = best.cases.iter().flatten().collect();
     let mut changes = vec![EntryChange::Keep];
@@ -69,6 +69,7 @@ pub(super) fn resolve(
     }
 
     let mut changes = HashMap::<usize, HashMap<usize, EntryChange>>::new();
+    let mut case_lists = HashMap::<usize, HashMap<usize, EntryChange>>::new();
     let mut paths_by_key = HashMap::new();
     for mut versions in versions_by_key.into_values().filter(|versions| versions.len() > 1) {
         // The segment's id breaks a tie, so that every reader chooses the same version.
@@ -78,13 +79,19 @@ pub(super) fn resolve(
         let listed =
             versions.iter().map(|(entry, index, _)| with_cases(objects, &segments[*index], entry, best));
         let listed: Vec<_> = listed.collect::<Result<_, _>>()?;
-        for ((_, index, position), change) in
-            versions.iter().zip(remainders(&listed.iter().collect::<Vec<_>>()))
-        {
+        let parts = parts_to_keep(&listed.iter().collect::<Vec<_>>());
+        for (((entry, index, position), listed), change) in versions.iter().zip(listed).zip(parts) {
+            if listed.cases != entry.cases {
+                case_lists
+                    .entry(*index)
+                    .or_default()
+                    .insert(*position, EntryChange::Replace(Box::new(listed)));
+            }
             changes.entry(*index).or_default().insert(*position, change);
         }
     }
-    for (index, mut changes) in changes {
+    // An entry of format 1 gets its list of cases first, because only the rows of a listed case can be excluded.
+    for (index, mut changes) in case_lists.into_iter().chain(changes) {
         let change = |position, _: &CatalogueEntry| changes.remove(&position).unwrap_or(EntryChange::Keep);
         segments[index].change_entries(objects, change)?;
     }

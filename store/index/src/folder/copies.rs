@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use runs::RunId;
 
 use crate::StoreError;
-use crate::catalogue::{CatalogueEntry, EntryChange, Note, Segment, checksum, remainders};
+use crate::catalogue::{CatalogueEntry, EntryChange, Note, Segment, checksum, parts_to_keep};
 use crate::objects::Objects;
 use crate::pipeline::{core_count, for_each_in_order};
 use crate::snapshot::{HiddenCopy, RedundantRows};
@@ -87,7 +87,7 @@ pub(super) fn redundant_rows(copies: &[CatalogueEntry], notes: &[Note], scope: &
             let preference = (entry.completeness(), note_counts.get(entry.path.as_str()));
             (Reverse(preference), entry.is_renamed, entry.path.len(), &entry.path)
         });
-        for (entry, change) in versions.iter().zip(remainders(&versions)) {
+        for (entry, change) in versions.iter().zip(parts_to_keep(&versions)) {
             let remainder = match &change {
                 EntryChange::Keep => continue,
                 EntryChange::Remove => None,

@@ -98,7 +98,7 @@ pub(crate) struct SourceFiles {
     pub(super) logs_stamp: u64,
     /// The files that could not be read. The rows are stale once one of them becomes readable.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    awaited: Vec<String>,
+    missing_files: Vec<String>,
     /// The stamp of all files of each run that has a problem.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     damaged_runs: Vec<(RunId, u64)>,
@@ -113,7 +113,7 @@ impl SourceFiles {
         Self {
             stamp: discovered.stamp,
             logs_stamp: discovered.logs_stamp,
-            awaited: sources.awaited.clone(),
+            missing_files: sources.missing_files.clone(),
             damaged_runs: sources.damaged_runs.iter().map(with_stamp).collect(),
             recording_notes: sources.recording_notes.clone(),
         }
@@ -122,7 +122,7 @@ impl SourceFiles {
     /// Returns true if a file that was missing or damaged has changed, as when a copy has finished.
     pub(super) fn may_be_repaired(&self, root: &Path) -> bool {
         let is_readable = |path: &Path| path.is_file() && File::open(path).is_ok();
-        self.awaited.iter().any(|path| is_readable(&root.join(path)))
+        self.missing_files.iter().any(|path| is_readable(&root.join(path)))
             || self.damaged_runs.iter().any(|(id, stamp)| stamp_of_all_files(&root.join(id)) != *stamp)
     }
 

@@ -35,7 +35,7 @@ pub(crate) struct RowSources {
     /// The runs that have a problem.
     pub damaged_runs: Vec<RunId>,
     /// The files that could not be read.
-    pub awaited: Vec<String>,
+    pub missing_files: Vec<String>,
     /// The size of the notes file of each recording that a replay follows.
     pub recording_notes: BTreeMap<String, u64>,
     /// Each note with the id and the uid of its run, in the order of its file.
@@ -181,7 +181,7 @@ impl Rows {
 
     /// Adds the run's rows to every table but `runs`, `llm_calls` and `suite_runs`.
     fn add_details(&mut self, run_id: &str, opened: &OpenedRun) -> RunAnalysis {
-        self.sources.awaited.extend(opened.missing_files.iter().map(|name| format!("{run_id}/{name}")));
+        self.sources.missing_files.extend(opened.missing_files.iter().map(|name| format!("{run_id}/{name}")));
         self.sources.event_count += opened.events.len();
         self.sources.unreadable_count += opened.missing_files.len();
         for event in &opened.notes {
