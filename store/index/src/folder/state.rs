@@ -30,12 +30,12 @@ pub(crate) struct FolderState {
     pub(super) copies: Vec<CatalogueEntry>,
 }
 
-/// Says how far the index has followed the folder. It matters only where not every query scans all runs.
+/// Records the point up to which the folder's changes are known. It matters only if queries skip the full scan.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct ScanPosition {
     pub full_scan_at: Timestamp,
     pub journal: Option<JournalPosition>,
-    /// The root and the other folders that hold runs or suite runs, or may come to.
+    /// The root and the other folders that hold runs or suite runs, or may hold them later.
     pub folders: BTreeMap<RunId, FolderListing>,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct ScanPosition {
 pub(super) struct FolderListing {
     /// This is `None` if the time was too recent to be trusted, so that the folder must be listed again.
     pub modified: Option<Timestamp>,
-    /// The sum of the hashes of the folder's names, for each day in those names.
+    /// Groups the folder's children by the day in their names, and holds the sum of the names' hashes for each day.
     pub days: BTreeMap<Day, u64>,
 }
 
@@ -96,9 +96,9 @@ pub(super) fn stamp_of_entry_files(root: &Path, entry: &Entry) -> u64 {
 pub(crate) struct SourceFiles {
     pub(super) stamp: u64,
     pub(super) logs_stamp: u64,
-    /// The files that could not be read.
+    /// The files that could not be read. The rows are stale once one of them becomes readable.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    awaited: Vec<String>,
+    missing_files: Vec<String>,
     /// The stamp of all files of each run that has a problem.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     damaged_runs: Vec<(RunId, u64)>,
@@ -113,7 +113,7 @@ impl SourceFiles {
         Self {
             stamp: discovered.stamp,
             logs_stamp: discovered.logs_stamp,
-            awaited: sources.awaited.clone(),
+            missing_files: sources.missing_files.clone(),
             damaged_runs: sources.damaged_runs.iter().map(with_stamp).collect(),
             recording_notes: sources.recording_notes.clone(),
         }
@@ -122,7 +122,7 @@ impl SourceFiles {
     /// Returns true if a file that was missing or damaged has changed, as when a copy has finished.
     pub(super) fn may_be_repaired(&self, root: &Path) -> bool {
         let is_readable = |path: &Path| path.is_file() && File::open(path).is_ok();
-        self.awaited.iter().any(|path| is_readable(&root.join(path)))
+        self.missing_files.iter().any(|path| is_readable(&root.join(path)))
             || self.damaged_runs.iter().any(|(id, stamp)| stamp_of_all_files(&root.join(id)) != *stamp)
     }
 
