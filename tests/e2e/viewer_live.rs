@@ -79,18 +79,20 @@ fn debug_lines_say_where_a_requests_time_went_but_not_what_was_typed() {
 #[test]
 fn ctrl_c_deletes_the_downloads_of_a_team_store_even_while_a_page_is_open() {
     let sandbox = Sandbox::new();
-    native::passed(&sandbox.root().join("run"), "A run", 7);
+    let run = "20260102_040000_0000000a";
+    let address = format!("store/{run}");
+    native::passed(&sandbox.root().join(run), "A run", 7);
     sandbox.run(&["push", "trajectories", "store"]).exits(0);
     let temporary_folders = || sandbox.path("../temp").read_dir().unwrap().count();
 
-    let mut viewer = Server::view(&sandbox, &["store/run"]);
+    let mut viewer = Server::view(&sandbox, &[&address]);
     viewer.page(&viewer.first_page);
-    let mut changes = Changes::of(&viewer, "run");
+    let mut changes = Changes::of(&viewer, run);
     changes.next_version();
     assert_eq!(temporary_folders(), 1);
     assert_eq!((viewer.interrupt(), temporary_folders()), (Some(0), 0));
 
-    let serve = ["mcp", "serve", "--transport", "sse", "--bind", "127.0.0.1:0", "--from", "store/run"];
+    let serve = ["mcp", "serve", "--transport", "sse", "--bind", "127.0.0.1:0", "--from", &address];
     let mut mcp = Server::start(&sandbox, &serve);
     let mut client = TcpStream::connect(&mcp.host).unwrap();
     write!(client, "GET {} HTTP/1.0\r\nHost: {}\r\n\r\n", mcp.first_page, mcp.host).unwrap();

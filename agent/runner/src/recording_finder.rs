@@ -106,7 +106,7 @@ impl RecordingFinder {
             return None;
         }
         passes.find_recording(query.app_version, query.serial, |run_id, dir| {
-            self.open(dir, &run_id, query, loaded).unwrap_or_else(|error| {
+            self.open(dir, run_id, query, loaded).unwrap_or_else(|error| {
                 warn_once(format!("the recording {run_id} is not used: {error}"));
                 None
             })

@@ -58,7 +58,7 @@ impl PlanRun<'_> {
         let earlier_ms = earlier.duration_ms().unwrap_or(0.0);
         let log = PlanLog::new(writer, earlier, self.listener);
         log.append_to_run(self.first_event())?;
-        runs::journal::record_change(&self.dir);
+        runs::journal::record_change(self.dir);
         let finished = match self.run_steps(&log).await {
             Ok(outputs) => self.passed_event(outputs),
             Err(error) => error.into(),

@@ -70,7 +70,6 @@ impl Snapshot {
     /// Runs a query with the default limits, and deserializes each row into a `T` by its column names.
     ///
     /// The result is cached for a short while, as long as no run changes.
-
     pub async fn rows<T: DeserializeOwned>(
         &self,
         sql: &str,
