@@ -47,7 +47,7 @@ fn crates_depend_on_each_other_only_as_the_architecture_allows() {
                 ("events", _) => false,
                 ("migrations", _) => used_name == "events",
                 ("runs", _) => is_a_base_crate,
-                // Servers on both sides drop stalled clients in the same way, so this crate belongs to neither.
+                // Every server drops stalled clients in the same way, so the viewer uses this crate too.
                 ("http-server", _) => false,
                 _ if used_name == "http-server" => true,
                 (_, "agent") => is_a_base_crate || used.top_folder == "agent",
