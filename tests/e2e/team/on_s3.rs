@@ -80,7 +80,8 @@ fn store_totals_match_local_ones_after_concurrent_pushes_a_kill_and_a_compaction
 
     assert_has(&sandbox.run(&["push", "trajectories", STORE]).exits(0).stdout, "25 runs and 0 notes pushed");
     sandbox.assert_same_totals(STORE, "trajectories");
-    assert_has(&sandbox.run(&["compact", STORE, "--grace", "0"]).exits(0).stdout, "1 segment, from");
+    // The suite run is from another month than the single runs, so it has its own segment.
+    assert_has(&sandbox.run(&["compact", STORE, "--grace", "0"]).exits(0).stdout, "2 segments, from");
     sandbox.assert_same_totals(STORE, "trajectories");
 }
 
