@@ -11,7 +11,7 @@ use crate::{DeviceError, Result};
 /// OpenHarmony's `key_event.h` dates the key from this API level.
 const FIRST_API_WITH_KEY: u32 = 18;
 const SWIPE_MILLIS: u32 = 300;
-/// The same swipe goes to the home screen if the finger does not rest at its end.
+/// The finger rests this long at the end of the swipe. Without that pause, the phone shows its home screen.
 const HOLD_MILLIS: u32 = 800;
 
 impl SharedPhone {

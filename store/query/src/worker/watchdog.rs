@@ -21,7 +21,7 @@ const ALLOWANCE_PER_CORE_BYTES: usize = 64 << 20;
 
 /// Runs one query on threads of its own, and gives up on it as soon as it exceeds a limit.
 ///
-/// Those threads cannot be stopped, so the process must exit soon afterwards. Memory is capped only if the global
+/// A query's threads cannot be stopped, so the process must exit soon after. Memory is capped only if the global
 /// allocator is a [`CappedAllocator`](super::CappedAllocator).
 pub struct Watchdog {
     limits: QueryLimits,
