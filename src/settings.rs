@@ -4,7 +4,7 @@ use std::path::Path;
 
 use config::{ChatService, LoadedConfig, Otlp, WEBHOOK_URL};
 use export::feedback::Repository;
-use export::webhook::{Chat, Webhook};
+use export::webhook::{Webhook, WebhookFormat};
 use index::{DetailLevel, StoreClient};
 use reqwest::Url;
 
@@ -73,12 +73,12 @@ pub fn webhook(loaded: &LoadedConfig) -> CliResult<Option<Webhook>> {
             .help(format!("see {WEBHOOK_URL} or webhook.url"))
     })?;
     let named = loaded.config.webhook.chat.map(|service| match service {
-        ChatService::Feishu => Chat::Feishu,
-        ChatService::Wecom => Chat::WeCom,
-        ChatService::Dingtalk => Chat::DingTalk,
-        ChatService::Slack => Chat::Slack,
+        ChatService::Feishu => WebhookFormat::Feishu,
+        ChatService::Wecom => WebhookFormat::WeCom,
+        ChatService::Dingtalk => WebhookFormat::DingTalk,
+        ChatService::Slack => WebhookFormat::Slack,
     });
-    let chat = named.or(Chat::from_url(&url)).ok_or_else(|| {
+    let chat = named.or(WebhookFormat::from_url(&url)).ok_or_else(|| {
         let host = url.host_str().unwrap_or("");
         CliError::usage(format!("cannot tell which chat service the webhook at {host} belongs to"))
             .help("set webhook.chat to feishu, wecom, dingtalk or slack")

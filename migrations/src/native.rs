@@ -16,7 +16,7 @@ pub(crate) struct NativeImporter;
 
 /// The fields of a line that show which format it is in.
 #[derive(Deserialize)]
-struct Envelope {
+struct FormatFields {
     v: Option<u64>,
     #[serde(rename = "type")]
     kind: Option<String>,
@@ -30,7 +30,7 @@ impl Importer for NativeImporter {
     /// The first line that can be read decides. A log without such a line is ours if it has our lock file.
     fn recognizes(&self, path: &Path, text: &str) -> bool {
         let mut envelopes =
-            Log::lines(text).filter_map(|(_, line)| serde_json::from_str::<Envelope>(line).ok());
+            Log::lines(text).filter_map(|(_, line)| serde_json::from_str::<FormatFields>(line).ok());
         match envelopes.find(|envelope| envelope.v.is_some() || envelope.kind.is_some()) {
             Some(envelope) => envelope.v.is_some_and(|version| version > 1),
             None => has_had_a_writer(path),
@@ -62,7 +62,7 @@ impl Importer for NativeImporter {
     }
 
     fn import_suite_run(&self, files: &RunFiles) -> Option<ImportedSuiteRun> {
-        let lock = Lock { is_held: files.is_being_written(SUITE_LOG) };
+        let lock = SuiteLogLock { is_held: files.is_being_written(SUITE_LOG) };
         let log = match files.read(SUITE_LOG) {
             Ok(bytes) => read_log(SUITE_LOG, &bytes).map_err(|newer| Problem::in_file(SUITE_LOG, newer)),
             Err(error) if error.kind() == ErrorKind::NotFound => return None,
@@ -75,11 +75,11 @@ impl Importer for NativeImporter {
 }
 
 /// A suite run in our own format is live for as long as its log is locked.
-struct Lock {
+struct SuiteLogLock {
     is_held: bool,
 }
 
-impl SuiteRunState for Lock {
+impl SuiteRunState for SuiteLogLock {
     fn is_live(&self, _last_case_event: Option<Timestamp>) -> bool {
         self.is_held
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use simulator::{Fault, MODEL_NAME, Simulator, Timings};
+use simulator::{InjectedFault, MODEL_NAME, Simulator, Timings};
 
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::{counted, print_stderr, print_stdout};
@@ -63,7 +63,8 @@ pub async fn run(arguments: Arguments) -> CliResult {
     simulator.model().set_latency(Duration::from_millis(arguments.model_delay));
     for phone in simulator.phones() {
         if arguments.no_socket {
-            let refusal = Fault::Answer { output: "The daemon is switched off.\n".to_owned(), status: 1 };
+            let refusal =
+                InjectedFault::Answer { output: "The daemon is switched off.\n".to_owned(), status: 1 };
             phone.inject("start-daemon", usize::MAX, refusal);
         }
         phone.switch(|switches| {

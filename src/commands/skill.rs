@@ -8,7 +8,7 @@ use query::printable;
 use skills::plan::Plan;
 use skills::{Package, Skill, SkillKind};
 
-use super::plan::{CommonOptions, Inputs, RunOptions, SKILLS_FOLDER};
+use super::plan::{CommonOptions, PlanInputs, RunOptions, SKILLS_FOLDER};
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::{counted, print_stderr, print_stdout};
 
@@ -45,7 +45,7 @@ enum Command {
         /// The skill's name or folder
         skill: String,
         #[command(flatten)]
-        inputs: Inputs,
+        inputs: PlanInputs,
         #[command(flatten)]
         options: RunOptions,
     },

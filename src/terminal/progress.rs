@@ -1,10 +1,11 @@
 //! A progress bar for work on many runs. It appears only if the work takes long enough to notice.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use index::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 
 const DELAY: Duration = Duration::from_millis(400);
 
@@ -15,7 +16,7 @@ pub fn indexing_progress() -> Progress {
 pub fn progress(label: &'static str) -> Progress {
     let state: Mutex<Option<(Instant, Option<ProgressBar>)>> = Mutex::default();
     Arc::new(move |done, total| {
-        let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = state.lock();
         let (start, bar) = state.get_or_insert_with(|| (Instant::now(), None));
         if bar.is_none() && start.elapsed() > DELAY {
             *bar = Some(new_bar(label, total));

@@ -136,7 +136,11 @@ fn a_case_is_never_judged_with_the_wrong_rotation_or_fold() {
         posed("open", json!({"fold_display": "expanded"})),
         posed("wide", json!({"orientation": "landscape"})),
     ]);
-    lab.phone().inject("-motion,", usize::MAX, simulator::Fault::Answer { output: String::new(), status: 0 });
+    lab.phone().inject(
+        "-motion,",
+        usize::MAX,
+        simulator::InjectedFault::Answer { output: String::new(), status: 0 },
+    );
     assert_has(&lab.test(&[]).exits(3).stdout, "turning the screen to landscape");
     assert_eq!(lab.verdicts(), json!([["open", "skipped", null], ["wide", "error", "setup"]]));
     assert_eq!(lab.model().request_count(), 0);

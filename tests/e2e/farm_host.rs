@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use serde_json::{Value, json};
-use simulator::{Fault, Field, LinkState, PhoneOptions, SHOP};
+use simulator::{Field, InjectedFault, LinkState, PhoneOptions, SHOP};
 
 use crate::support::farm::TOKEN;
 use crate::support::{Lab, Server, assert_has, assert_lacks, files_under, read, wait_until, write};
@@ -78,7 +78,7 @@ fn a_lease_without_heartbeats_expires_but_not_during_an_action() {
     let lab = Lab::new();
     let farm = lab.farm(&[]);
     let first = lease(&farm, json!({"ttl_seconds": 2}));
-    lab.phone().inject("keyEvent", 1, Fault::Delay(std::time::Duration::from_secs(4)));
+    lab.phone().inject("keyEvent", 1, InjectedFault::Delay(std::time::Duration::from_secs(4)));
     std::thread::scope(|scope| {
         scope.spawn(|| act(&farm, &first, "press_key", json!({"keycode": 1})));
         wait_until(|| farm.api("POST", "sessions", json!({})).status == 200);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use simulator::Turn;
 
-use crate::support::collector::{Collector, Fault, flattened};
+use crate::support::collector::{Collector, InjectedFault, flattened};
 use crate::support::lab::kill;
 use crate::support::python::{LONG_AGO, PythonRun, suite_run};
 use crate::support::suite::{failing, passing};
@@ -304,7 +304,7 @@ fn a_dead_or_silent_collector_fails_no_run_and_gets_it_later() {
         lab.sandbox.set("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url());
         // The timeout is so long that a run that waited for the collector would hang the test.
         lab.sandbox.set("OTEL_EXPORTER_OTLP_TIMEOUT", 100_000_000);
-        collector.record().always = Some(Fault::Hang);
+        collector.record().always = Some(InjectedFault::Hang);
         if is_dead {
             collector.stop();
         }

@@ -7,7 +7,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use tonic::Code;
 
 use crate::otlp::{export, ids};
-use crate::support::collector::{Collector, Fault};
+use crate::support::collector::{Collector, InjectedFault};
 use crate::support::{Output, Sandbox, assert_has, native, wait_until, write};
 
 const PROTOCOLS: [&str; 2] = ["http/protobuf", "grpc"];
@@ -42,12 +42,12 @@ fn every_span_arrives_though_the_endpoint_refuses_throttles_hangs_and_restarts()
         let (mut sandbox, mut collector) = folder(protocol, 4, 2000);
         sandbox.set("OTEL_EXPORTER_OTLP_TIMEOUT", 3000);
         let faults = [
-            Some(Fault::Status(503, Code::Unavailable)),
-            Some(Fault::Throttle(2)),
+            Some(InjectedFault::Status(503, Code::Unavailable)),
+            Some(InjectedFault::Throttle(2)),
             None,
-            Some(Fault::Hang),
+            Some(InjectedFault::Hang),
             None,
-            Some(Fault::Hang),
+            Some(InjectedFault::Hang),
         ];
         collector.inject_faults("traces", faults);
         collector.stop();
@@ -73,9 +73,9 @@ fn every_span_arrives_though_the_endpoint_refuses_throttles_hangs_and_restarts()
 #[test]
 fn data_left_unsent_by_an_outage_or_refusal_is_sent_by_the_next_export() {
     let faults = [
-        Fault::Status(500, Code::Internal),
-        Fault::Status(400, Code::InvalidArgument),
-        Fault::Throttle(3600),
+        InjectedFault::Status(500, Code::Internal),
+        InjectedFault::Status(400, Code::InvalidArgument),
+        InjectedFault::Throttle(3600),
     ];
     for (protocol, fault) in
         PROTOCOLS.into_iter().flat_map(|protocol| faults.clone().map(|fault| (protocol, fault)))
@@ -95,8 +95,8 @@ fn data_left_unsent_by_an_outage_or_refusal_is_sent_by_the_next_export() {
 fn a_partial_success_is_reported_and_not_sent_again() {
     for protocol in PROTOCOLS {
         let (sandbox, collector) = folder(protocol, 1, 3);
-        collector.inject_faults("traces", [Some(Fault::Reject(2))]);
-        collector.inject_faults("logs", [Some(Fault::Reject(0))]);
+        collector.inject_faults("traces", [Some(InjectedFault::Reject(2))]);
+        collector.inject_faults("logs", [Some(InjectedFault::Reject(0))]);
         let output = export(&sandbox, &collector, &[]).exits(3);
         assert_has(&output.stdout, "5 spans");
         assert_has(&output.stderr, "rejected 2 spans: too old");
@@ -109,16 +109,17 @@ fn a_partial_success_is_reported_and_not_sent_again() {
 fn an_endpoint_may_lack_logs_but_must_take_traces() {
     for protocol in PROTOCOLS {
         let (sandbox, collector) = folder(protocol, 1, 1);
-        let absent = Fault::Status(404, Code::Unimplemented);
+        let absent = InjectedFault::Status(404, Code::Unimplemented);
         collector.inject_faults("logs", [Some(absent.clone())]);
-        collector.inject_faults("traces", [Some(absent), Some(Fault::Status(401, Code::Unauthenticated))]);
+        collector
+            .inject_faults("traces", [Some(absent), Some(InjectedFault::Status(401, Code::Unauthenticated))]);
         assert_has(&export(&sandbox, &collector, &[]).exits(3).stderr, "takes no logs");
         assert_has(&export(&sandbox, &collector, &[]).exits(3).stderr, "OTEL_EXPORTER_OTLP_HEADERS");
         export(&sandbox, &collector, &[]).exits(0);
         assert_eq!((collector.spans().len(), collector.logs().len()), (3, 1));
     }
     let (sandbox, collector) = folder("http/protobuf", 1, 1);
-    collector.inject_faults("traces", [Some(Fault::WebPage)]);
+    collector.inject_faults("traces", [Some(InjectedFault::WebPage)]);
     assert_has(&export(&sandbox, &collector, &[]).exits(3).stderr, "HTTP 200 with a web page");
 }
 
@@ -176,7 +177,8 @@ fn tls_checks_both_ends_and_carries_gzip() {
 #[test]
 fn a_request_that_is_too_large_is_split_in_half_and_resent() {
     let (sandbox, collector) = folder("http/protobuf", 2, 100);
-    collector.inject_faults("traces", [(); 2].map(|()| Some(Fault::Status(413, Code::ResourceExhausted))));
+    collector
+        .inject_faults("traces", [(); 2].map(|()| Some(InjectedFault::Status(413, Code::ResourceExhausted))));
     export(&sandbox, &collector, &[]).exits(0);
     assert_eq!((collector.spans().len(), ids(&collector.spans()).len()), (402, 402));
     let sizes: Vec<_> = collector.requests("traces").iter().map(|request| request.bytes).collect();

@@ -146,7 +146,7 @@ fn a_kill_while_or_after_a_password_is_typed_leaves_it_in_no_file() {
         lab.write_suite([case("typing", "Make up a code and enter it", "It shows \"bob\"")]);
         lab.model().queue([lab.typing("swordfish"), Turn::Hang]);
         if hangs_while_typing {
-            lab.phone().inject("uiInput text", 1, simulator::Fault::Hang);
+            lab.phone().inject("uiInput text", 1, simulator::InjectedFault::Hang);
         }
         let is_there = || match hangs_while_typing {
             true => lab.phone().state().focus.is_some(),

@@ -271,7 +271,7 @@ fn a_replay_that_ends_before_it_types_a_password_still_hides_it() {
 fn a_resumed_replay_goes_on_without_the_model() {
     let lab = recorded_shop(&[]);
     let asked = lab.model().request_count();
-    lab.phone().inject("aa start", 1, simulator::Fault::Hang);
+    lab.phone().inject("aa start", 1, simulator::InjectedFault::Hang);
     let starts = || lab.phone().state().shell_lines.iter().filter(|line| line.contains("aa start")).count();
     let before = starts();
     kill(lab.start_until(&["test", "suite.yaml", "--replay"], || starts() > before));

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use serde_json::json;
-use simulator::{Call, Fault, FoldMode, LinkState, PhoneOptions, SHOP, Turn};
+use simulator::{Call, FoldMode, InjectedFault, LinkState, PhoneOptions, SHOP, Turn};
 
 use crate::support::lab::{complete, kill};
 use crate::support::{Lab, assert_has};
@@ -38,7 +38,7 @@ fn without_a_usable_phone_the_run_ends_in_error_with_the_cause() {
 #[test]
 fn unplugging_the_phone_mid_step_ends_the_run_and_keeps_its_steps() {
     let lab = Lab::new();
-    lab.phone().inject("aa start", 1, Fault::Unplug);
+    lab.phone().inject("aa start", 1, InjectedFault::Unplug);
     ends_in_error(&lab, "device", "SIM0001");
     assert_eq!(lab.rows("SELECT step, tool, ok FROM steps"), json!([[1, "open_app", false]]));
 }

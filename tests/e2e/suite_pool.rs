@@ -1,7 +1,7 @@
 //! Tests how cases are shared among phones. No case may be lost or counted twice.
 
 use serde_json::{Value, json};
-use simulator::{Fault, PhoneOptions, Turn};
+use simulator::{InjectedFault, PhoneOptions, Turn};
 
 use crate::support::lab::{complete, kill};
 use crate::support::suite::{case, failing, passing, suite, with};
@@ -29,7 +29,7 @@ fn assert_counts(lab: &Lab, wanted: Value) {
 #[test]
 fn a_case_moves_to_another_phone_when_its_phone_is_lost() {
     let lab = Lab::with_phones(2);
-    lab.phone().inject("snapshot_display", 1, Fault::Unplug);
+    lab.phone().inject("snapshot_display", 1, InjectedFault::Unplug);
     lab.write_suite(IDS.map(passing));
     assert_has(&lab.test(&[]).exits(0).stderr, "SIM0001 is out of the pool");
     assert_eq!(lab.verdicts(), all_passed());
@@ -43,7 +43,7 @@ fn a_case_moves_to_another_phone_when_its_phone_is_lost() {
 #[test]
 fn losing_the_last_phone_makes_the_remaining_cases_errors_and_resume_runs_them() {
     let lab = Lab::new();
-    lab.phone().inject("snapshot_display", 1, Fault::Unplug);
+    lab.phone().inject("snapshot_display", 1, InjectedFault::Unplug);
     lab.write_suite(IDS.map(passing));
     lab.test(&[]).exits(3);
     assert_counts(&lab, json!({"total": 4, "failed": 0, "errors": 4}));
@@ -248,7 +248,7 @@ fn a_phone_without_the_app_does_not_fail_any_case() {
     lab.phone().inject(
         "aa start",
         usize::MAX,
-        Fault::Answer { output: "error: failed to start ability.\n".into(), status: 0 },
+        InjectedFault::Answer { output: "error: failed to start ability.\n".into(), status: 0 },
     );
     lab.write_suite(IDS.map(passing));
     lab.test(&[]).exits(0);

@@ -1,7 +1,7 @@
 //! Tests the verdict that a case gets, and the reason for it.
 
 use serde_json::{Value, json};
-use simulator::{CAMERA, Call, Fault, FoldMode, PhoneOptions, SETTINGS, SHOP, Turn};
+use simulator::{CAMERA, Call, FoldMode, InjectedFault, PhoneOptions, SETTINGS, SHOP, Turn};
 
 use crate::support::lab::complete;
 use crate::support::suite::{case, failing, passing, with};
@@ -157,7 +157,7 @@ fn a_failed_precondition_or_setup_is_distinguished_from_a_failed_test() {
     lab.phone().inject(
         "aa start",
         1,
-        Fault::Answer { output: "error: failed to start ability.\n".into(), status: 0 },
+        InjectedFault::Answer { output: "error: failed to start ability.\n".into(), status: 0 },
     );
     lab.write_suite([
         passing("a_no_start"),

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::blocking::run_blocking;
-use crate::runs_folder::{OpenError, Optional, RunsFolder};
+use crate::runs_folder::{OpenError, OpenResultExt, RunsFolder};
 use index::StoreError;
 
 #[derive(Debug, thiserror::Error)]

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 const CAPACITY: usize = 6;
 
@@ -16,12 +17,12 @@ impl<T: Clone> FolderCache<T> {
     }
 
     pub fn get(&self, dir: &Path) -> Option<T> {
-        let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let entries = self.0.lock();
         entries.iter().find(|(key, _)| key == dir).map(|(_, value)| value.clone())
     }
 
     pub fn insert(&self, dir: PathBuf, value: T) {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.0.lock();
         entries.retain(|(key, _)| *key != dir);
         entries.truncate(CAPACITY - 1);
         entries.push_front((dir, value));

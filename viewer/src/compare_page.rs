@@ -13,7 +13,7 @@ use crate::blocking::run_blocking;
 use crate::divergence::{ComparedRun, ComparedStep, DivergenceView};
 use crate::page::{Page, render};
 use crate::paging::Paging;
-use crate::runs_folder::{OpenError, Optional, RunsFolder};
+use crate::runs_folder::{OpenError, OpenResultExt, RunsFolder};
 use crate::{format, urls};
 
 const ROWS_PER_PAGE: usize = 100;

@@ -4,7 +4,7 @@ use analysis::{Comparison, Divergence, NearbySuiteRuns};
 use runs::OpenedRun;
 
 use crate::page::Page;
-use crate::runs_folder::{Optional, RunsFolder};
+use crate::runs_folder::{OpenResultExt, RunsFolder};
 use crate::step_summary::StepSummary;
 use crate::thumbnails::Thumbnail;
 use crate::urls;

@@ -15,7 +15,7 @@ use tower_http::services::ServeFile;
 
 use crate::blocking::run_blocking;
 use crate::page::{Page, respond_blocking};
-use crate::runs_folder::{OpenError, Optional, RunsFolder};
+use crate::runs_folder::{OpenError, OpenResultExt, RunsFolder};
 use crate::urls;
 
 /// SVG is not in this list, because it can contain scripts.

@@ -1,6 +1,6 @@
 //! Helpers for the pages that query the index.
 
-use std::sync::{Mutex, PoisonError};
+use parking_lot::Mutex;
 use std::time::Duration;
 
 use askama::Template;
@@ -39,7 +39,7 @@ where
     // The store calls `query` as soon as it has the snapshot, and that ends this span.
     let snapshot_span = Mutex::new(Some(debug_span!("snapshot")));
     let query = |snapshot| {
-        snapshot_span.lock().unwrap_or_else(PoisonError::into_inner).take();
+        snapshot_span.lock().take();
         query(snapshot)
     };
     let still_indexing = async {

@@ -35,7 +35,10 @@ pub(crate) fn router(folder: Arc<RunsFolder>) -> Router {
         .route("/files/{*path}", get(files::serve_file))
         .route("/static/{*name}", get(assets::serve_asset))
         .route("/__open__", post(api::open_folder))
-        .route("/api/changes", get(live::stream_changes).with_state(live::Monitors::new(folder.clone())))
+        .route(
+            "/api/changes",
+            get(live::stream_changes).with_state(live::MonitorRegistry::new(folder.clone())),
+        )
         .route("/api/feedback", post(api::add_note))
         .fallback(get(files::redirect_python_url))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))

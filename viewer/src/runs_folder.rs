@@ -13,7 +13,7 @@ use runs::{
     LocationKind, MediaChoice, OpenedRun, RunStore, discover, files_of, is_run, is_suite_run,
     open_run_redacted_by_writer, open_run_redacting_own_passwords, stamp_of_run, suite_run_of,
 };
-pub(crate) use runs::{OpenError, Optional};
+pub(crate) use runs::{OpenError, OpenResultExt};
 use tokio::sync::{Mutex, watch};
 
 use crate::ViewerSettings;

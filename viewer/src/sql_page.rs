@@ -8,7 +8,7 @@ use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
 use index::TABLES;
-use query::{EXAMPLES, Example, Grid, QueryError, VIEWS};
+use query::{EXAMPLES, Example, QueryError, ResultPreview, VIEWS};
 
 use crate::bars::BarExtent;
 use crate::page::{Page, render};
@@ -54,7 +54,7 @@ pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> R
 
 async fn run_query(folder: &RunsFolder, sql: &str) -> Result<ResultView, ErrorView> {
     let started = Instant::now();
-    let mut grid = Grid::with_max_rows(MAX_ROWS);
+    let mut grid = ResultPreview::with_max_rows(MAX_ROWS);
     match folder.run_user_query(sql, TIME_LIMIT, &mut grid).await {
         Ok(snapshot) => Ok(ResultView {
             grid,
@@ -76,7 +76,7 @@ struct ErrorView {
 }
 
 struct ResultView {
-    grid: Grid,
+    grid: ResultPreview,
     duration_ms: f64,
     /// How many things could not be read, and so may be missing from the result.
     problem_count: usize,
@@ -107,7 +107,7 @@ impl ResultView {
     /// Charts the column named `requested`, or the first one that can be charted. Returns `None` unless
     /// the result is a short list with a numeric column after its first.
     fn chart(&self, requested: &str) -> Option<ResultChart<'_>> {
-        let Grid { columns, rows, total_rows, .. } = &self.grid;
+        let ResultPreview { columns, rows, total_rows, .. } = &self.grid;
         if !(2..=MAX_CHART_ROWS).contains(total_rows) {
             return None;
         }

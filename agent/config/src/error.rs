@@ -1,7 +1,8 @@
 //! Errors and warnings about the config.
 
 use std::fmt::Display;
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 /// Something in the config, the variables or a file that they name is wrong, and the user must correct it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -36,7 +37,7 @@ pub(crate) type Result<T, E = ConfigError> = std::result::Result<T, E>;
 /// Logs a warning unless this process has logged it before. Without this, each case of a suite would repeat it.
 pub fn warn_once(warning: String) {
     static LOGGED: Mutex<Vec<String>> = Mutex::new(Vec::new());
-    let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut logged = LOGGED.lock();
     if !logged.contains(&warning) {
         tracing::warn!("{warning}");
         logged.push(warning);

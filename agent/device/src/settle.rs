@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use crate::Result;
-use crate::perception::Scene;
+use crate::perception::LayeredLayout;
 
 /// The options for waiting until the screen stops changing after an action.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,7 +58,7 @@ impl UnsettledAction {
 
 /// Returns a hash that is equal for two layouts that look the same to a person.
 pub fn fingerprint(layout: &[u8]) -> Result<u64> {
-    Ok(Scene::parse(layout)?.fingerprint())
+    Ok(LayeredLayout::parse(layout)?.fingerprint())
 }
 
 impl SettleOptions {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use device::{AnnotationOptions, CaptureOptions, Device, PerceptionMode, ScreenCapture, Size};
 use events::Point;
-use simulator::{DumpFault, Fault, PhoneOptions, SETTINGS};
+use simulator::{DumpFault, InjectedFault, PhoneOptions, SETTINGS};
 
 use crate::support::{Fixture, capture, options, settings, shell_only};
 
@@ -30,7 +30,7 @@ async fn an_unreadable_dump_is_an_error_and_not_an_empty_screen() {
 async fn a_read_that_fails_once_is_repeated() {
     let fixture = Fixture::with(PhoneOptions::default(), shell_only()).await;
     for tool in ["dumpLayout", "snapshot_display"] {
-        fixture.phone.inject(tool, 1, Fault::Answer { output: "error: busy\n".into(), status: 1 });
+        fixture.phone.inject(tool, 1, InjectedFault::Answer { output: "error: busy\n".into(), status: 1 });
     }
     assert!(capture(&fixture.device, &options(PerceptionMode::Both)).await.unwrap().picture.is_some());
 }

@@ -3,7 +3,7 @@
 use device::{Device, DeviceError, DeviceSettings};
 use events::{Action, Key, Point};
 use serde_json::json;
-use simulator::{Fault, PhoneOptions, SHOP};
+use simulator::{InjectedFault, PhoneOptions, SHOP};
 
 use crate::support::{Fixture, settings, shell_only, start};
 
@@ -111,7 +111,11 @@ async fn a_swipe_to_the_screens_edge_moves_the_list() {
 #[tokio::test]
 async fn any_answer_but_no_error_is_a_failure() {
     let fixture = Fixture::with(PhoneOptions::default(), shell_only()).await;
-    fixture.phone.inject("uiInput", 1, Fault::Answer { output: "Injection failed\n".into(), status: 0 });
+    fixture.phone.inject(
+        "uiInput",
+        1,
+        InjectedFault::Answer { output: "Injection failed\n".into(), status: 0 },
+    );
     let error = fixture.device.act(&Action::PressKey(Key::HOME)).await.unwrap_err();
     assert_eq!(
         (error.to_string().as_str(), error.is_lost()),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use device::{Device, DeviceError};
 use events::Action;
-use simulator::{Fault, SHOP, Simulator};
+use simulator::{InjectedFault, SHOP, Simulator};
 
 use crate::support::{Fixture, hdc_settings, hdc_with_short_timeout, settings};
 
@@ -26,7 +26,7 @@ async fn a_package_keeps_its_extension_and_may_take_longer_than_a_command() {
     std::fs::write(&path, "version=1.5.0").unwrap();
     let simulator = Simulator::with_phones(1).unwrap();
     let fixture = Fixture::on(hdc_with_short_timeout(hdc_settings(&simulator)), simulator, settings()).await;
-    fixture.phone.inject("file send", 1, Fault::Delay(Duration::from_secs(2)));
+    fixture.phone.inject("file send", 1, InjectedFault::Delay(Duration::from_secs(2)));
     assert_eq!(install(&fixture, &path).await, "1.5.0");
     assert_eq!(lines_with(&fixture, "bm install -p '/data/local/tmp/harmonyrun-install.hsp'"), 1);
 }

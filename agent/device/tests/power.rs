@@ -105,7 +105,7 @@ async fn an_emulator_is_folded_by_its_program() {
     let folder = tempfile::tempdir().unwrap();
     let program = crate::support::fake_program(folder.path(), "echo Scenario simulation success.");
     let simulator = Simulator::start([PhoneOptions { foldable: true, ..PhoneOptions::default() }]).unwrap();
-    let name = simulator::Fault::Answer { output: "Mate X7\n".into(), status: 0 };
+    let name = simulator::InjectedFault::Answer { output: "Mate X7\n".into(), status: 0 };
     simulator.phone(0).inject("ohos.qemu.hvd.name", 1, name);
     let settings = DeviceSettings { emulator_program: Some(program.clone()), ..settings() };
     let fixture = Fixture::on(Hdc::new(hdc_settings(&simulator)), simulator, settings).await;

@@ -2,7 +2,7 @@
 
 use device::{Device, DeviceSettings, HarmonyDevice, Hdc};
 use events::{Action, Orientation};
-use simulator::{FoldMode, Phone, PhoneOptions, SHOP, Simulator};
+use simulator::{FoldMode, PhoneOptions, SHOP, SimulatedPhone, Simulator};
 
 use crate::support::{AGENT, hdc_settings, settings, shell_only, start, wait_until};
 
@@ -21,7 +21,7 @@ async fn changed_phone() -> (Simulator, HarmonyDevice) {
 }
 
 /// Returns whether the time-out is changed, the rotation, the fold and the number of forwards.
-fn changes(phone: &Phone) -> (bool, u8, Option<FoldMode>, usize) {
+fn changes(phone: &SimulatedPhone) -> (bool, u8, Option<FoldMode>, usize) {
     let state = phone.state();
     (state.timeout_override.is_some(), state.rotation, state.fold, state.forwards.len())
 }

@@ -5,7 +5,7 @@ use device::{
     Size, VariableError,
 };
 use events::{Action, Point};
-use simulator::{Fault, LinkState, PhoneOptions, Simulator};
+use simulator::{InjectedFault, LinkState, PhoneOptions, Simulator};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -134,7 +134,7 @@ async fn the_program_is_asked_to_start_a_missing_server_at_our_address() {
 async fn a_cable_pulled_in_mid_step_loses_the_phone_by_either_route() {
     for settings in [settings(), shell_only()] {
         let fixture = Fixture::with(PhoneOptions::default(), settings).await;
-        fixture.phone.inject("click", 1, Fault::Unplug);
+        fixture.phone.inject("click", 1, InjectedFault::Unplug);
         assert_eq!(fixture.device.act(&TAP).await, Err(ConnectionError::Offline("SIM0001".into()).into()));
         assert!(capture(&fixture.device, &options(PerceptionMode::Both)).await.unwrap_err().is_lost());
         assert!(fixture.ops().iter().all(|op| !op.ok && op.error.is_some()));
@@ -145,10 +145,10 @@ async fn a_cable_pulled_in_mid_step_loses_the_phone_by_either_route() {
 #[tokio::test]
 async fn an_action_that_hangs_or_is_cut_off_is_not_sent_again() {
     for (settings, fault) in [
-        (settings(), Fault::Hang),
-        (settings(), Fault::Cut),
-        (shell_only(), Fault::Hang),
-        (shell_only(), Fault::Cut),
+        (settings(), InjectedFault::Hang),
+        (settings(), InjectedFault::Cut),
+        (shell_only(), InjectedFault::Hang),
+        (shell_only(), InjectedFault::Cut),
     ] {
         let simulator = simulator_with_link(LinkState::Connected);
         let fixture =
@@ -166,7 +166,7 @@ async fn a_phone_that_answers_nothing_is_lost() {
     let simulator = simulator_with_link(LinkState::Connected);
     let fixture =
         Fixture::on(hdc_with_short_timeout(hdc_settings(&simulator)), simulator, shell_only()).await;
-    fixture.phone.inject("", usize::MAX, Fault::Hang);
+    fixture.phone.inject("", usize::MAX, InjectedFault::Hang);
     assert!(matches!(
         fixture.device.act(&TAP).await,
         Err(DeviceError::Lost(ConnectionError::Unresponsive { .. }))
@@ -255,7 +255,7 @@ async fn a_command_that_gets_no_answer_is_ended_on_the_phone() {
         shell_only().changing_nothing(),
     )
     .await;
-    fixture.phone.inject("click", 1, Fault::Hang);
+    fixture.phone.inject("click", 1, InjectedFault::Hang);
     assert!(matches!(fixture.device.act(&TAP).await, Err(DeviceError::Unanswered { .. })));
     wait_until(&fixture.phone, |state| state.running_shells == 0).await;
 }

@@ -188,7 +188,7 @@ async fn a_stuck_capture_restarts_the_daemon() {
 #[tokio::test]
 async fn a_call_that_was_abandoned_does_not_break_the_next() {
     let fixture = Fixture::new().await;
-    fixture.phone.inject("captureLayout", 1, simulator::Fault::Hang);
+    fixture.phone.inject("captureLayout", 1, simulator::InjectedFault::Hang);
     assert!(tokio::time::timeout(std::time::Duration::from_millis(200), fixture.screen()).await.is_err());
     fixture.tap("Settings").await;
     assert_eq!(fixture.last_transport(), "socket");

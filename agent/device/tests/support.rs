@@ -8,11 +8,11 @@ use device::{
     PerceiveOptions, Perception, PerceptionMode, ScreenCapture, SettleOptions, TapPlacement,
 };
 use events::{Action, DeviceOp, Point};
-use simulator::{Phone, PhoneOptions, Simulator};
+use simulator::{PhoneOptions, SimulatedPhone, Simulator};
 
 /// A simulated phone, and a device that is connected to it.
 pub struct Fixture {
-    pub phone: Phone,
+    pub phone: SimulatedPhone,
     pub device: HarmonyDevice,
     ops: Arc<Mutex<Vec<DeviceOp>>>,
     _simulator: Simulator,
@@ -60,12 +60,12 @@ pub fn start(package: &str) -> Action {
     Action::StartApp { package: package.into(), ability: None }
 }
 
-pub fn answer(output: &str) -> simulator::Fault {
-    simulator::Fault::Answer { output: output.into(), status: 0 }
+pub fn answer(output: &str) -> simulator::InjectedFault {
+    simulator::InjectedFault::Answer { output: output.into(), status: 0 }
 }
 
 /// Waits until `holds` accepts the phone's state. The time limit only keeps a broken test from hanging.
-pub async fn wait_until(phone: &Phone, holds: impl Fn(simulator::Snapshot) -> bool) {
+pub async fn wait_until(phone: &SimulatedPhone, holds: impl Fn(simulator::Snapshot) -> bool) {
     let waiting = async {
         while !holds(phone.state()) {
             tokio::time::sleep(Duration::from_millis(10)).await;

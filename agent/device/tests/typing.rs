@@ -5,7 +5,7 @@ use events::{Action, Text};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
-use simulator::{Fault, Field, PhoneOptions, SHOP};
+use simulator::{Field, InjectedFault, PhoneOptions, SHOP};
 
 use crate::support::{Fixture, settings, shell_only, start};
 
@@ -107,7 +107,7 @@ async fn a_secret_is_typed_and_never_reported() {
     fixture.phone.inject(
         "uiInput text",
         1,
-        Fault::Answer { output: "cannot type hunter2!x9".into(), status: 0 },
+        InjectedFault::Answer { output: "cannot type hunter2!x9".into(), status: 0 },
     );
     let refused = type_into(&fixture, "search", secret(), true).await.unwrap_err();
     fixture.phone.switch(|switches| switches.keyboard_holds_letters = true);

@@ -1,10 +1,11 @@
 //! The client, and the loop of attempts that makes up one call.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use events::{Json, LlmFailed, LlmReplied, Price, Usage};
+use parking_lot::{Mutex, MutexGuard};
 use reqwest::RequestBuilder;
 
 use crate::attempt::CallAttempt;
@@ -17,7 +18,7 @@ use crate::profile::{ProfileSettings, Vendor};
 use crate::prompt::Prompt;
 use crate::protocol::Protocol;
 use crate::{
-    CallOptions, Coordinates, Error, ErrorKind, Prices, Profile, ProfileError, Reply, Request, http,
+    CallOptions, Coordinates, Error, ErrorKind, ModelRequest, Prices, Profile, ProfileError, Reply, http,
     text_tool_calls,
 };
 
@@ -120,7 +121,7 @@ impl Client {
     pub async fn call(
         &self,
         call_id: &str,
-        request: &Request,
+        request: &ModelRequest,
         options: &CallOptions,
         mut progress: impl FnMut(CallProgress<'_>) + Send,
     ) -> Result<Reply, Error> {
@@ -195,13 +196,13 @@ impl Client {
     }
 
     fn capabilities(&self) -> MutexGuard<'_, Capabilities> {
-        self.capabilities.lock().unwrap_or_else(PoisonError::into_inner)
+        self.capabilities.lock()
     }
 
     /// Builds the HTTP request for one attempt, and lists the features in it that a model may reject.
     fn build_request(
         &self,
-        request: &Request,
+        request: &ModelRequest,
         capabilities: Capabilities,
         stream: bool,
     ) -> (RequestBuilder, RequestFeatures) {

@@ -1,13 +1,13 @@
 //! Calls language models, with retries, token usage and prices. `docs/models.md` describes it for users.
 //!
-//! A [`Profile`] from the config becomes a [`Client`]. [`Client::call`] sends a [`Request`], which is the
+//! A [`Profile`] from the config becomes a [`Client`]. [`Client::call`] sends a [`ModelRequest`], which is the
 //! same for every provider, and returns a [`Reply`] or an [`Error`]. The reply holds the event for the run's
 //! log.
 //!
 //! ```text
 //! let client = Client::new(&profile, &prices, |name| variables.get(name).cloned())?;
 //! // Show client.warnings() to the user, and redact client.secrets().
-//! let request = Request { system, tools, messages: vec![Message::user("Open Settings")], forced_tool: None };
+//! let request = ModelRequest { system, tools, messages: vec![Message::user("Open Settings")], forced_tool: None };
 //! log(LlmRequested { prompt: request.blocks(), .. });
 //! let reply = client.call("c1", &request, &CallOptions::default(), |progress| match progress {
 //!     CallProgress::Text(text) | CallProgress::Reasoning(text) => print(text),
@@ -61,5 +61,5 @@ pub use http::{crypto_provider, http_client};
 pub use prices::Prices;
 pub use profile::{KEY_VARIABLES, Profile, ProfileError};
 pub use reply::{Reply, ReplyDefect};
-pub use request::{ContentPart, Message, Request, Tool};
+pub use request::{ContentPart, Message, ModelRequest, Tool};
 pub use retry::CallOptions;

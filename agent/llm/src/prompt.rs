@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::capabilities::Capabilities;
 use crate::family::SendReasoning;
-use crate::{ContentPart, Message, Request, Tool};
+use crate::{ContentPart, Message, ModelRequest, Tool};
 
 /// Anthropic accepts at most this many cache anchors in one request.
 const MAX_CACHE_ANCHORS: usize = 4;
@@ -98,7 +98,7 @@ pub(crate) struct ToolResult<'a> {
 
 impl<'a> Prompt<'a> {
     /// Normalises `request`. Its cache anchors are ignored unless `with_anchors` is true.
-    pub fn new(request: &'a Request, with_anchors: bool) -> Self {
+    pub fn new(request: &'a ModelRequest, with_anchors: bool) -> Self {
         let mut prompt = Self {
             system: non_blank(&request.system),
             system_cache_anchor: false,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use events::{Block, BlockKind, LlmReplied};
+use events::{BlockKind, LlmReplied, PromptBlock};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use crate::prompt::{Prompt, PromptContent};
 
 /// Everything that a model is given in one call.
 #[derive(Clone, Debug, Default)]
-pub struct Request {
+pub struct ModelRequest {
     /// The system prompt. A blank one is not sent.
     pub system: String,
     /// The tools that the model may call.
@@ -86,16 +86,16 @@ impl Message {
     }
 }
 
-impl Request {
+impl ModelRequest {
     /// Returns the prompt as the `llm_requested` event stores it, in the order in which it is sent.
-    pub fn blocks(&self) -> Vec<Block> {
+    pub fn blocks(&self) -> Vec<PromptBlock> {
         let prompt = Prompt::new(self, true);
         let mut blocks = Vec::new();
         if !self.tools.is_empty() {
-            blocks.push(Block::new("system", BlockKind::Tools, &json!(self.tools).to_string()));
+            blocks.push(PromptBlock::new("system", BlockKind::Tools, &json!(self.tools).to_string()));
         }
         if let Some(system) = prompt.system {
-            blocks.push(Block::new("system", BlockKind::Text, system));
+            blocks.push(PromptBlock::new("system", BlockKind::Text, system));
         }
         if let Some(last) = blocks.last_mut() {
             last.cache_anchor |= prompt.system_cache_anchor;
@@ -119,20 +119,20 @@ impl Request {
     }
 }
 
-fn add_blocks(blocks: &mut Vec<Block>, content: &PromptContent) {
+fn add_blocks(blocks: &mut Vec<PromptBlock>, content: &PromptContent) {
     match content {
-        PromptContent::Text(text) => blocks.push(Block::new("user", BlockKind::Text, text)),
-        PromptContent::Image { path, .. } => blocks.push(Block::new("user", BlockKind::Image, path)),
+        PromptContent::Text(text) => blocks.push(PromptBlock::new("user", BlockKind::Text, text)),
+        PromptContent::Image { path, .. } => blocks.push(PromptBlock::new("user", BlockKind::Image, path)),
         PromptContent::ToolResult(result) => {
-            blocks.push(Block::new("tool", BlockKind::ToolResult, result.text))
+            blocks.push(PromptBlock::new("tool", BlockKind::ToolResult, result.text))
         }
         PromptContent::Turn(turn) => {
             if let Some(text) = turn.text {
-                blocks.push(Block::new("assistant", BlockKind::Text, text));
+                blocks.push(PromptBlock::new("assistant", BlockKind::Text, text));
             }
             for call in &turn.calls {
                 let call = json!({"name": call.name, "args": call.args});
-                blocks.push(Block::new("assistant", BlockKind::ToolCall, &call.to_string()));
+                blocks.push(PromptBlock::new("assistant", BlockKind::ToolCall, &call.to_string()));
             }
         }
     }

@@ -1,12 +1,12 @@
 //! Tests of the request body in each protocol.
 
 use events::{BlockKind, Json, LlmReplied, ToolRequest};
-use llm::{ContentPart, Message, Request, Tool};
+use llm::{ContentPart, Message, ModelRequest, Tool};
 use serde_json::json;
 
 use crate::server::{KEY, hello, sent};
 
-pub fn conversation() -> Request {
+pub fn conversation() -> ModelRequest {
     let tool = |name: &str| Tool {
         name: name.into(),
         description: "d".into(),
@@ -20,7 +20,7 @@ pub fn conversation() -> Request {
     };
     let reply = LlmReplied { text: Some("Tapping".into()), tool_calls: vec![call], ..LlmReplied::default() };
     let image = ContentPart::Image { jpeg: [0xff, 0xd8, 0xff].into(), path: "screenshots/2.jpg".into() };
-    Request {
+    ModelRequest {
         system: "Rules".into(),
         tools: vec![tool("tap"), tool("complete")],
         forced_tool: Some("complete".into()),
@@ -158,7 +158,7 @@ async fn a_model_name_goes_as_written_and_null_takes_a_field_away() {
 #[tokio::test]
 async fn at_most_four_cache_marks_go_where_they_are_defined() {
     let messages = (0..6).flat_map(|n| [Message::user(n.to_string()), Message::CacheAnchor]).collect();
-    let request = Request { messages, ..Request::default() };
+    let request = ModelRequest { messages, ..ModelRequest::default() };
     for (provider, kwargs, expected) in [
         ("Anthropic", json!({}), "0345"),
         ("OpenRouter", json!({}), "0345"),

@@ -9,7 +9,7 @@ use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, Response, Uri};
 use events::LlmFailed;
 use futures::{StreamExt, stream};
-use llm::{CallOptions, CallProgress, Client, Error, Message, Prices, Profile, Reply, Request};
+use llm::{CallOptions, CallProgress, Client, Error, Message, ModelRequest, Prices, Profile, Reply};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
@@ -163,8 +163,8 @@ pub fn profile(written: Value) -> Profile {
     serde_json::from_value(written).unwrap()
 }
 
-pub fn hello() -> Request {
-    Request { messages: vec![Message::user("Hello")], ..Request::default() }
+pub fn hello() -> ModelRequest {
+    ModelRequest { messages: vec![Message::user("Hello")], ..ModelRequest::default() }
 }
 
 pub struct CallOutcome {
@@ -173,7 +173,7 @@ pub struct CallOutcome {
     pub deltas: Vec<String>,
 }
 
-pub async fn call(client: &Client, request: &Request, options: CallOptions) -> CallOutcome {
+pub async fn call(client: &Client, request: &ModelRequest, options: CallOptions) -> CallOutcome {
     let (mut failures, mut deltas) = (Vec::new(), Vec::new());
     let progress = |progress: CallProgress<'_>| match progress {
         CallProgress::Text(text) => deltas.push(text.to_owned()),
@@ -190,7 +190,7 @@ pub async fn outcome_of(provider: &str, response: MockResponse) -> CallOutcome {
 }
 
 /// Sends `request`, and returns what the server received.
-pub async fn sent(provider: &str, kwargs: Value, request: &Request) -> ReceivedRequest {
+pub async fn sent(provider: &str, kwargs: Value, request: &ModelRequest) -> ReceivedRequest {
     let server = MockServer::start([MockResponse::ok()]).await;
     call(&server.client_with(provider, kwargs), request, ONCE).await.result.unwrap();
     server.last()

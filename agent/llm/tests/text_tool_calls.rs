@@ -1,6 +1,6 @@
 //! Tests of tool calls that arrive as text.
 
-use llm::{Reply, Request, Tool};
+use llm::{ModelRequest, Reply, Tool};
 use serde_json::{Value, json};
 
 use crate::server::{MockResponse, MockServer, ONCE, call, hello};
@@ -15,7 +15,7 @@ async fn reply_to(message: Value) -> Reply {
         description: String::new(),
         parameters: json!({"properties": properties}),
     };
-    let request = Request { tools: vec![tool("type"), tool("back")], ..hello() };
+    let request = ModelRequest { tools: vec![tool("type"), tool("back")], ..hello() };
     let server =
         MockServer::start([MockResponse::events(json!([{"choices": [{"delta": message}]}, "[DONE]"]))]).await;
     call(&server.client("OpenAILike"), &request, ONCE).await.result.unwrap()

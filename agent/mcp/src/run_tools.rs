@@ -4,7 +4,7 @@ use std::path::Path;
 
 use events::{Redactor, RunFiles};
 use runs::{
-    MediaChoice, OpenError, Optional, RunId, RunSelection, files_of, open_run_redacting_own_passwords,
+    MediaChoice, OpenError, OpenResultExt, RunId, RunSelection, files_of, open_run_redacting_own_passwords,
 };
 use serde_json::{Value, json};
 

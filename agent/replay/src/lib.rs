@@ -27,8 +27,9 @@ mod texts;
 
 pub use action::{RecordedAction, Stroke, TouchKind};
 pub use checks::{
-    Check, CheckResult, ElementState, Evidence, ExpectedItem, Locator, MissingEvidence, ObservedScreen,
-    RecentToasts, RecordedCheckpoint, SearchScope, TextPattern, evaluate_evidence, is_decidable_by_text,
+    Check, CheckResult, CheckpointEvidence, ElementState, ExpectedItem, Locator, MissingEvidence,
+    ObservedScreen, RecentToasts, RecordedCheckpoint, SearchScope, TextPattern, evaluate_evidence,
+    is_decidable_by_text,
 };
 pub use error::ScriptError;
 pub use page::PageRef;

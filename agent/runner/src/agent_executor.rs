@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use config::LoadedConfig;
 use device::DeviceFacts;
 use events::{Action, FailureKind, Redactor, Run, RunFinished, RunStarted};
+use parking_lot::{Mutex, MutexGuard};
 use runtime::{CasePlan, JobKind, Passwords, PhoneJob, Recorder, RunStorage, Secrets, SuitePasswords};
 use tokio_util::sync::CancellationToken;
 
@@ -95,7 +96,7 @@ impl AgentExecutor {
     }
 
     fn app_versions(&self) -> MutexGuard<'_, AppVersions> {
-        self.app_versions.lock().unwrap_or_else(PoisonError::into_inner)
+        self.app_versions.lock()
     }
 
     /// Returns the secrets that `cases`, the goals of their skills and `extra_texts` declare.

@@ -1,13 +1,14 @@
 //! Leases the pool's phones from farms.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
+use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use config::LoadedConfig;
 use device::{ConnectionError, DeviceError, DeviceFacts};
 use farm::{FarmError, FarmPhone, FarmPool, LeaseHandle, wait_before_retry};
+use parking_lot::{Mutex, MutexGuard};
 use runtime::Connector;
 use tokio::sync::Semaphore;
 
@@ -41,7 +42,7 @@ impl FarmProvider {
     }
 
     fn leases(&self) -> MutexGuard<'_, HashMap<String, Weak<LeaseHandle>>> {
-        self.leases.lock().unwrap_or_else(PoisonError::into_inner)
+        self.leases.lock()
     }
 
     fn lease(&self, serial: &str) -> Option<Arc<LeaseHandle>> {

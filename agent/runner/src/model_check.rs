@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use llm::{CallOptions, Client, ContentPart, Message, Reply, Request, Tool};
+use llm::{CallOptions, Client, ContentPart, Message, ModelRequest, Reply, Tool};
 use serde_json::json;
 
 use crate::error::{Result, RunnerError};
@@ -21,10 +21,10 @@ pub(crate) async fn check_model(client: &Client, options: CallOptions, needs_ima
     );
     let parameters =
         json!({"type": "object", "properties": {"ready": {"type": "boolean"}}, "required": ["ready"]});
-    let mut request = Request {
+    let mut request = ModelRequest {
         tools: vec![Tool { name: "answer".into(), description: "Give the answer.".into(), parameters }],
         messages: vec![instruction.clone(), turn_message(1, sends_images)],
-        ..Request::default()
+        ..ModelRequest::default()
     };
     let first = expect_tool_call(client, "check1", &request, &options).await?.event;
 
@@ -67,7 +67,7 @@ fn turn_message(number: u32, has_image: bool) -> Message {
 async fn expect_tool_call(
     client: &Client,
     call_id: &str,
-    request: &Request,
+    request: &ModelRequest,
     options: &CallOptions,
 ) -> Result<Reply> {
     let result = client.call(call_id, request, options, |_| {}).await;

@@ -1,6 +1,6 @@
 //! Limits how often a suite run's report files are rewritten.
 
-use std::sync::{Mutex, PoisonError};
+use parking_lot::Mutex;
 use std::time::Instant;
 
 use events::Body;
@@ -22,7 +22,7 @@ struct ThrottleState {
 impl WriteThrottle {
     /// Calls `write` if the files are outdated after `event` and the pause is over. The last event always writes.
     pub fn write_if_due(&self, event: &Body, write: impl FnOnce()) {
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.0.lock();
         state.is_outdated |= !matches!(event, Body::CaseAssigned(_));
         let start = Instant::now();
         let is_paused = state.paused_until.is_some_and(|end| start < end);

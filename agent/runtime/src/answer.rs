@@ -1,7 +1,7 @@
 //! A structured answer, in the shape of the user's JSON Schema.
 
 use events::AgentNoticeKind;
-use llm::{Message, Request, Tool};
+use llm::{Message, ModelRequest, Tool};
 use serde_json::{Value, json};
 
 use crate::session::Session;
@@ -91,7 +91,7 @@ impl AnswerSchema {
         screen: Option<&str>,
     ) -> Result<Value, AnswerError> {
         let screen = screen.map(|text| format!("\n<screen>\n{text}</screen>")).unwrap_or_default();
-        let mut request = Request {
+        let mut request = ModelRequest {
             system: session.setup.prompts.plain("answer.md")?,
             tools: vec![Tool {
                 name: "answer".into(),

@@ -1,10 +1,11 @@
 //! One run, from connecting to the phone to the last line of its log.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use device::{Device, DeviceError, OperationObserver};
 use events::{FailureKind, Json, Run, RunFinished, RunStarted, Status};
+use parking_lot::Mutex;
 use runs::layout::VIDEO_FILE;
 use tokio_util::sync::CancellationToken;
 
@@ -65,9 +66,7 @@ impl PhoneJob<'_> {
         // The log's first event names the phone, so the operations of connecting are kept until it is written.
         let early_ops = Arc::new(Mutex::new(Vec::new()));
         let held = early_ops.clone();
-        let connected = connector
-            .connect(Arc::new(move |op| held.lock().unwrap_or_else(PoisonError::into_inner).push(op)))
-            .await;
+        let connected = connector.connect(Arc::new(move |op| held.lock().push(op))).await;
         if let Ok(device) = &connected {
             started.device = Some(device.facts().serial.clone());
             started.device_model = device.facts().model.clone();
@@ -76,7 +75,7 @@ impl PhoneJob<'_> {
             }
         }
         recorder.begin(started);
-        let early_ops = std::mem::take(&mut *early_ops.lock().unwrap_or_else(PoisonError::into_inner));
+        let early_ops = std::mem::take(&mut *early_ops.lock());
         for op in early_ops {
             recorder.device_op(op);
         }

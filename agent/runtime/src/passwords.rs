@@ -1,8 +1,9 @@
 //! The passwords that a goal or a case states or types. Each gets a name, which replaces it in the log.
 
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use events::{PASSWORD_PLACEHOLDER, Redactor, secret_placeholder, stated_passwords};
+use parking_lot::Mutex;
 use regex::Regex;
 use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
@@ -152,12 +153,12 @@ impl SuitePasswords {
 
     /// Returns the passwords that are known so far.
     pub fn values(&self) -> Vec<String> {
-        self.values.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.values.lock().clone()
     }
 
     /// Adds a password, and wakes [`Self::wait_for_new`] if it is new.
     pub fn add(&self, value: &str) {
-        let mut values = self.values.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut values = self.values.lock();
         if !values.iter().any(|own| own == value) {
             values.push(value.to_owned());
             self.added.notify_one();

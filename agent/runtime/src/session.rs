@@ -2,7 +2,7 @@
 
 use device::{App, Device, DeviceError};
 use events::{Body, LlmRequested, PromptSizes, ToolCategory, ToolName, ToolRequest};
-use llm::{CallProgress, Reply, Request};
+use llm::{CallProgress, ModelRequest, Reply};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -59,7 +59,7 @@ impl<'a> Session<'a> {
     /// Calls the role's model, and records the request and the reply.
     ///
     /// If the reply may contain a password, the recorder holds it and all later events until [`Recorder::release`].
-    pub async fn ask(&self, role: ModelRole, request: &Request) -> Result<Reply, llm::Error> {
+    pub async fn ask(&self, role: ModelRole, request: &ModelRequest) -> Result<Reply, llm::Error> {
         self.ask_with_sizes(role, request, PromptSizes::default()).await
     }
 
@@ -67,7 +67,7 @@ impl<'a> Session<'a> {
     pub async fn ask_with_sizes(
         &self,
         role: ModelRole,
-        request: &Request,
+        request: &ModelRequest,
         sizes: PromptSizes,
     ) -> Result<Reply, llm::Error> {
         let models = self

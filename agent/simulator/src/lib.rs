@@ -3,8 +3,8 @@
 //! assert_eq!(model.requests()[0].body["model"], MODEL_NAME);
 //! ```
 //!
-//! A test controls a phone through [`Phone`]. [`PhoneOptions`] configures the phone, [`FaultSwitches`] and
-//! [`Fault`] make things go wrong on it, and [`Snapshot`] is the state that a test can read. A test controls
+//! A test controls a phone through [`SimulatedPhone`]. [`PhoneOptions`] configures the phone, [`FaultSwitches`] and
+//! [`InjectedFault`] make things go wrong on it, and [`Snapshot`] is the state that a test can read. A test controls
 //! the model through [`Model`], which it can tell to answer with a [`Turn`].
 //!
 //! A request passes through the modules in this order:
@@ -40,8 +40,8 @@ use tokio::runtime::Runtime;
 pub use crate::apps::{CAMERA, Field, LAUNCHER, SETTINGS, SHOP};
 pub use crate::model::{Call, MODEL_NAME, Model, Reply, Request, Turn};
 pub use crate::phone::{
-    CartBug, CustomPageRow, DumpFault, Fault, FaultSwitches, FoldMode, LinkState, Phone, PhoneOptions, PopUp,
-    Snapshot, Timings, agent_library,
+    CartBug, CustomPageRow, DumpFault, FaultSwitches, FoldMode, InjectedFault, LinkState, PhoneOptions,
+    PopUp, SimulatedPhone, Snapshot, Timings, agent_library,
 };
 
 /// A running simulator. It has an hdc server with its phones, a model and the shop's server, each on a free
@@ -49,7 +49,7 @@ pub use crate::phone::{
 pub struct Simulator {
     hdc_address: SocketAddr,
     shop_address: SocketAddr,
-    phones: Vec<Phone>,
+    phones: Vec<SimulatedPhone>,
     model: Model,
     runtime: Option<Runtime>,
 }
@@ -58,7 +58,7 @@ impl Simulator {
     /// Starts the servers with one phone for each item of `phones`, which may be empty. Fails if no port is
     /// free.
     pub fn start(phones: impl IntoIterator<Item = PhoneOptions>) -> io::Result<Self> {
-        let phones: Vec<_> = phones.into_iter().map(Phone::new).collect();
+        let phones: Vec<_> = phones.into_iter().map(SimulatedPhone::new).collect();
         let hdc = listen()?;
         let http = listen()?;
         let shop = listen()?;
@@ -101,12 +101,12 @@ impl Simulator {
     }
 
     /// Returns the phones in the order in which their options were given.
-    pub fn phones(&self) -> &[Phone] {
+    pub fn phones(&self) -> &[SimulatedPhone] {
         &self.phones
     }
 
     /// Returns the phone at a zero-based index. Panics if there is none.
-    pub fn phone(&self, index: usize) -> &Phone {
+    pub fn phone(&self, index: usize) -> &SimulatedPhone {
         &self.phones[index]
     }
 }

@@ -5,14 +5,14 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use simulator::{Phone, PhoneOptions, Simulator};
+use simulator::{PhoneOptions, SimulatedPhone, Simulator};
 
 /// This timeout only keeps a broken test from hanging.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Fixture {
     pub simulator: Simulator,
-    pub phone: Phone,
+    pub phone: SimulatedPhone,
 }
 
 pub fn read_frame(stream: &mut TcpStream) -> Option<Vec<u8>> {

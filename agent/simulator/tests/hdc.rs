@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::TcpListener;
 
-use simulator::{Fault, LinkState, PhoneOptions, Simulator};
+use simulator::{InjectedFault, LinkState, PhoneOptions, Simulator};
 
 use crate::client::{Fixture, ask, frames, open, read_frame};
 
@@ -119,12 +119,16 @@ fn a_pulled_cable_cuts_commands_off_and_drops_forwards() {
 #[test]
 fn injected_faults_affect_only_matching_commands() {
     let fixture = Fixture::new();
-    fixture.phone.inject("uiInput click", 1, Fault::Answer { output: "Inject failed\n".into(), status: 0 });
+    fixture.phone.inject(
+        "uiInput click",
+        1,
+        InjectedFault::Answer { output: "Inject failed\n".into(), status: 0 },
+    );
     assert_eq!(fixture.sh("uitest uiInput click 5 5; echo $?"), "Inject failed\n0\n");
     fixture.input("click 5 5");
-    fixture.phone.inject("date", 1, Fault::Cut);
+    fixture.phone.inject("date", 1, InjectedFault::Cut);
     assert_eq!(fixture.sh("echo a; date; echo b"), "a\n");
-    fixture.phone.inject("date", 1, Fault::Hang);
+    fixture.phone.inject("date", 1, InjectedFault::Hang);
     let mut hung = open(&fixture.simulator, "any", "shell echo a; date; echo b");
     assert_eq!(read_frame(&mut hung).unwrap(), b"a\n");
     assert_eq!(fixture.sh("echo alive"), "alive\n");

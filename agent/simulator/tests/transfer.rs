@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::TcpStream;
 
-use simulator::{Fault, SHOP};
+use simulator::{InjectedFault, SHOP};
 
 use crate::client::{Fixture, open, read_frame};
 
@@ -242,7 +242,11 @@ fn the_client_installs_packages_and_folders_one_after_another() {
     client.write(WAKE_UP, &[]);
     assert_eq!(client.install("x1.hap", b"version=1.5.0"), "install bundle successfully. ");
     assert!(client.install("x2.hap", b"PK").contains(" code:9568320 "));
-    fixture.phone.inject("bm install", 1, Fault::Answer { output: "error: no space\n".into(), status: 0 });
+    fixture.phone.inject(
+        "bm install",
+        1,
+        InjectedFault::Answer { output: "error: no space\n".into(), status: 0 },
+    );
     assert_eq!(client.install("x3.hap", b"version=9.0.0"), "error: no space ");
     assert!(has_shop_version(&fixture, "1.5.0"));
 

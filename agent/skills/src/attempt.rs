@@ -1,7 +1,7 @@
 //! Makes one attempt at a call, and records it. An attempt sends requests to the skill's program, or runs
 //! the skill's goal on the phone.
 
-use std::sync::{OnceLock, PoisonError};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use events::{
@@ -18,7 +18,7 @@ use crate::protocol::{
 };
 use crate::redaction::redact_json;
 use crate::worker::{ProgramError, Worker};
-use crate::{CallContext, CallInput, Scope, Skill, SkillEngine, SkillError, SkillGoal, Template};
+use crate::{CallContext, CallInput, JsonTemplate, Scope, Skill, SkillEngine, SkillError, SkillGoal};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// An error message shows at most this many bytes from the end of the program's stderr.
@@ -109,7 +109,7 @@ impl<'a> SkillAttempt<'a> {
         }))
     }
 
-    async fn run_goal(&self, template: &Template) -> Result<Value, SkillError> {
+    async fn run_goal(&self, template: &JsonTemplate) -> Result<Value, SkillError> {
         let refuse = |reason: &str| SkillError::before_start(FailureKind::Setup, reason);
         let Some(runner) = self.context.goal_runner else {
             return Err(refuse("it is a goal, and the agent is busy with another goal"));
@@ -203,7 +203,7 @@ impl<'a> SkillAttempt<'a> {
         let reply = tokio::time::timeout(timeout, self.exchange_messages(&mut worker, state)).await;
         match reply.unwrap_or(Err(ProgramError::Timeout(timeout))) {
             Ok(reply) if self.skill.options.keep_alive => {
-                self.skill.idle_workers.lock().unwrap_or_else(PoisonError::into_inner).push(worker);
+                self.skill.idle_workers.lock().push(worker);
                 Ok(reply)
             }
             Ok(reply) => {
@@ -223,7 +223,7 @@ impl<'a> SkillAttempt<'a> {
 
     /// Returns an idle process of the skill, or starts a new one.
     fn take_worker(&self) -> Result<Worker, ProgramError> {
-        let mut idle = self.skill.idle_workers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = self.skill.idle_workers.lock();
         idle.retain_mut(Worker::is_alive);
         match idle.pop() {
             Some(worker) => Ok(worker),

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use events::{Redactor, secret_placeholder};
 use serde_json::{Value, json};
-use user_files::{Mistake, child_pointer};
+use user_files::{DocumentMistake, child_pointer};
 
 use crate::contract::add_defaults;
-use crate::{Registry, RenderError, Scope, SecretLookupError, Skill, SkillRef, Template};
+use crate::{JsonTemplate, Registry, RenderError, Scope, SecretLookupError, Skill, SkillRef};
 
 /// A call to a skill, as the author of a plan or a suite wrote it.
 #[derive(Debug)]
@@ -15,7 +15,7 @@ pub struct SkillCall {
     /// The skill to call, and its acceptable versions.
     pub skill: SkillRef,
     /// The inputs, which may contain expressions and secrets.
-    pub inputs: Template,
+    pub inputs: JsonTemplate,
     /// The JSON pointer of the call in its file.
     pub(crate) pointer: String,
 }
@@ -50,26 +50,26 @@ impl CallInput {
 
 impl SkillCall {
     /// Parses an object that has a `skill` and optional `inputs`. `pointer` is its JSON pointer in its file.
-    pub fn parse(definition: &Value, pointer: &str) -> Result<Self, Mistake> {
+    pub fn parse(definition: &Value, pointer: &str) -> Result<Self, DocumentMistake> {
         let skill = definition["skill"].as_str().unwrap_or("").trim().parse::<SkillRef>();
-        let skill =
-            skill.map_err(|error| Mistake::new(child_pointer(pointer, "skill"), error.to_string()))?;
+        let skill = skill
+            .map_err(|error| DocumentMistake::new(child_pointer(pointer, "skill"), error.to_string()))?;
         let no_inputs = json!({});
         let inputs = definition.get("inputs").unwrap_or(&no_inputs);
-        let inputs = Template::parse(inputs, &child_pointer(pointer, "inputs"))?;
+        let inputs = JsonTemplate::parse(inputs, &child_pointer(pointer, "inputs"))?;
         Ok(Self { skill, inputs, pointer: pointer.to_owned() })
     }
 
     /// Returns the skill to call. It fails if that skill or one of its dependencies cannot be loaded.
-    pub fn resolve(&self, registry: &Registry) -> Result<Arc<Skill>, Mistake> {
+    pub fn resolve(&self, registry: &Registry) -> Result<Arc<Skill>, DocumentMistake> {
         registry
             .resolve_callable(&self.skill)
-            .map_err(|error| Mistake::new(child_pointer(&self.pointer, "skill"), error.to_string()))
+            .map_err(|error| DocumentMistake::new(child_pointer(&self.pointer, "skill"), error.to_string()))
     }
 
     /// Checks the inputs against the contract of `skill`, as far as that is possible before the call.
     /// `schemas` holds the JSON Schema of each variable that expressions may use.
-    pub fn check(&self, skill: &Skill, schemas: &Scope) -> Vec<Mistake> {
+    pub fn check(&self, skill: &Skill, schemas: &Scope) -> Vec<DocumentMistake> {
         let mut partial = self.inputs.render_partial(schemas, skill.input_schema(), "");
         add_defaults(skill.input_schema(), &mut partial.value);
         let unknown_parts: Vec<_> = partial.unknown_parts.iter().map(String::as_str).collect();
@@ -79,7 +79,7 @@ impl SkillCall {
             && unknown_parts.is_empty()
             && let Err(error) = skill.contract.check_input(&partial.value)
         {
-            mistakes.push(Mistake::new("", error.to_string()));
+            mistakes.push(DocumentMistake::new("", error.to_string()));
         }
         mistakes.extend(partial.mistakes);
         for mistake in &mut mistakes {

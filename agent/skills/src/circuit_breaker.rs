@@ -1,8 +1,9 @@
 //! Refuses calls to a skill that keeps failing.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 /// The circuit breaker refused a call.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -35,7 +36,7 @@ impl CircuitBreaker {
 
     /// Decides whether `skill` may be called. After each pause, one trial call is allowed.
     pub fn allow_call(&self, skill: &str, now: Instant) -> Result<(), CircuitOpen> {
-        let mut failing = self.failing.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut failing = self.failing.lock();
         let Some(streak) = failing.get_mut(skill).filter(|streak| streak.count >= self.max_failures) else {
             return Ok(());
         };
@@ -48,11 +49,11 @@ impl CircuitBreaker {
     }
 
     pub fn record_success(&self, skill: &str) {
-        self.failing.lock().unwrap_or_else(PoisonError::into_inner).remove(skill);
+        self.failing.lock().remove(skill);
     }
 
     pub fn record_failure(&self, skill: &str, now: Instant) {
-        let mut failing = self.failing.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut failing = self.failing.lock();
         let count = failing.get(skill).map_or(0, |streak| streak.count) + 1;
         failing.insert(skill.to_owned(), FailureStreak { count, paused_at: now });
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use events::{Redactor, RunFiles};
 use serde_json::{Value, json};
-use user_files::{Document, Mistake, Schema, child_pointer};
+use user_files::{Document, DocumentMistake, Schema, child_pointer};
 
 use crate::expression::Expression;
 use crate::{ExpressionError, Scope};
@@ -38,15 +38,15 @@ impl ContractError {
     }
 }
 
-pub(crate) struct Contract {
+pub(crate) struct SkillContract {
     pub input: Schema,
     pub output: Schema,
     rules: Vec<Expression>,
 }
 
-impl Contract {
+impl SkillContract {
     /// Reads the keys `input`, `output` and `rules` of the manifest of the skill in `folder`.
-    pub fn parse(manifest: &Value, folder: &Path) -> Result<Self, Vec<Mistake>> {
+    pub fn parse(manifest: &Value, folder: &Path) -> Result<Self, Vec<DocumentMistake>> {
         let input = read_schema(manifest, "input", folder)
             .and_then(|keywords| compile_schema(forbid_unlisted_fields(keywords), "input"));
         let output =
@@ -63,9 +63,9 @@ impl Contract {
             match Expression::parse(source) {
                 Ok(rule) => match rule.check_condition(&schemas) {
                     Ok(()) => rules.push(rule),
-                    Err(error) => mistakes.push(Mistake::new(pointer, error.to_string())),
+                    Err(error) => mistakes.push(DocumentMistake::new(pointer, error.to_string())),
                 },
-                Err(error) => mistakes.push(Mistake::new(pointer, error.to_string())),
+                Err(error) => mistakes.push(DocumentMistake::new(pointer, error.to_string())),
             }
         }
         if mistakes.is_empty() { Ok(Self { input, output, rules }) } else { Err(mistakes) }
@@ -110,8 +110,8 @@ fn check_rules<'a>(rules: impl Iterator<Item = &'a Expression>, values: &Scope) 
 }
 
 /// Returns the keywords of the schema under `key`. The manifest holds the schema, or the name of its file.
-fn read_schema(manifest: &Value, key: &str, folder: &Path) -> Result<Scope, Mistake> {
-    let mistake = |message: &str| Mistake::new(child_pointer("", key), message);
+fn read_schema(manifest: &Value, key: &str, folder: &Path) -> Result<Scope, DocumentMistake> {
+    let mistake = |message: &str| DocumentMistake::new(child_pointer("", key), message);
     let schema = match manifest[key].as_str() {
         Some(name) if RunFiles::is_plain_name(name) => {
             Document::read(&folder.join(name)).map_err(|error| mistake(&error.to_string()))?.value
@@ -141,9 +141,9 @@ fn forbid_unlisted_fields(mut keywords: Scope) -> Scope {
     keywords
 }
 
-fn compile_schema(keywords: Scope, key: &str) -> Result<Schema, Mistake> {
+fn compile_schema(keywords: Scope, key: &str) -> Result<Schema, DocumentMistake> {
     Schema::new(keywords.into())
-        .map_err(|mistake| Mistake::new(format!("/{key}{}", mistake.pointer), mistake.message))
+        .map_err(|mistake| DocumentMistake::new(format!("/{key}{}", mistake.pointer), mistake.message))
 }
 
 /// Returns the items of `value`, or none if it is not a list.
@@ -168,9 +168,10 @@ pub(crate) fn validate(schema: &Schema, name: &str, value: &Value) -> Result<(),
 }
 
 /// Turns the mistakes in the value `name` into an error, if there are any.
-pub(crate) fn report_mistakes(mistakes: Vec<Mistake>, name: &str) -> Result<(), ContractError> {
-    let describe =
-        |mistake: Mistake| Mistake::new(format!("/{name}{}", mistake.pointer), mistake.message).to_string();
+pub(crate) fn report_mistakes(mistakes: Vec<DocumentMistake>, name: &str) -> Result<(), ContractError> {
+    let describe = |mistake: DocumentMistake| {
+        DocumentMistake::new(format!("/{name}{}", mistake.pointer), mistake.message).to_string()
+    };
     let lines: Vec<_> = mistakes.into_iter().take(MAX_REPORTED_MISTAKES).map(describe).collect();
     if lines.is_empty() { Ok(()) } else { Err(ContractError::Schema(lines.join("; "))) }
 }
@@ -190,7 +191,7 @@ mod tests {
     /// Parses the contract and checks a call. `expected` is the first error, or "ok".
     #[track_caller]
     fn check(manifest: Value, mut input: Value, output: Value, expected: &str) {
-        let actual = match Contract::parse(&manifest, Path::new("")) {
+        let actual = match SkillContract::parse(&manifest, Path::new("")) {
             Err(mistakes) => mistakes[0].to_string(),
             Ok(contract) => {
                 add_defaults(&contract.input.definition, &mut input);
@@ -233,7 +234,7 @@ mod tests {
 
     #[test]
     fn an_input_with_a_default_is_not_required() {
-        let contract = Contract::parse(&manifest(), Path::new("")).unwrap();
+        let contract = SkillContract::parse(&manifest(), Path::new("")).unwrap();
         assert_eq!(["n", "unit", "other"].map(|name| contract.requires_input(name)), [true, false, false]);
     }
 }

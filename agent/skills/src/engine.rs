@@ -1,9 +1,10 @@
 //! Calls a skill with its contract, its retry policy, the circuit breaker and the limit on concurrent calls.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use events::{AgentNoticeKind, FailureKind, Redactor, secret_placeholder};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -124,7 +125,7 @@ impl SkillEngine {
 
     /// Adds `more` to the engine's redactor, and returns the result.
     fn extend_redactor(&self, more: &Redactor) -> Redactor {
-        let mut redactor = self.redactor.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut redactor = self.redactor.lock();
         if redactor.lacks_secrets_of(more) {
             *redactor = Redactor::union([&*redactor, more]);
         }

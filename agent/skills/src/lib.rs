@@ -7,7 +7,7 @@
 //! # The path of a call
 //!
 //! 1. A plan or a suite contains a [`SkillCall`]. It has a [`SkillRef`], which names a skill and its
-//!    version, and a [`Template`] for the inputs.
+//!    version, and a [`JsonTemplate`] for the inputs.
 //! 2. The [`Registry`] resolves the reference and loads the skill.
 //! 3. [`SkillCall::build_input`] evaluates the template's expressions, and returns a [`CallInput`].
 //! 4. [`SkillEngine::call`] checks the skill's contract, and applies the retry policy, the circuit breaker and the
@@ -59,7 +59,7 @@ pub use scaffold::{ScaffoldError, SkillKind, create_skill};
 pub use signing::{SigningError, TrustedKeys, sign};
 pub use skill::{LoadError, Skill};
 pub use skill_ref::{InvalidVersion, SkillRef};
-pub use template::{RenderError, Template, escape_expressions};
+pub use template::{JsonTemplate, RenderError, escape_expressions};
 
 /// The variables that an expression can use, by name. When types are checked, it holds their JSON Schemas
 /// instead of their values.

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use user_files::{Mistake, child_pointer};
+use user_files::{DocumentMistake, child_pointer};
 
 /// The error code with which a skill says that it has no answer yet.
 const PENDING: i64 = 202;
@@ -40,7 +40,7 @@ pub(crate) enum WorkerMessage {
 /// Why a line from the program is not a valid message. Each text is an excerpt of that line.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ProtocolError {
-    #[error("{}", Mistake::new(pointer, "it wrote text that is not UTF-8, such as GBK"))]
+    #[error("{}", DocumentMistake::new(pointer, "it wrote text that is not UTF-8, such as GBK"))]
     NotUtf8 { pointer: String },
     #[error("it printed a line that is not JSON, which belongs on stderr: {0}")]
     NotJson(String),

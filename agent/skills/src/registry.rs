@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use semver::Version;
 use user_files::suggest;
 
@@ -221,7 +222,7 @@ impl Registry {
             // Removing a trusted key must take effect at the next call.
             current ^= fingerprint(&self.keys.0).unwrap_or(0);
         }
-        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = self.cache.lock();
         if let Some(cached) = cache.get(path).filter(|cached| cached.fingerprint == current) {
             return Ok(cached.skill.clone());
         }

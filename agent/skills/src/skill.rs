@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use events::secret_placeholder;
+use parking_lot::Mutex;
 use semver::Version;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use user_files::{Document, FileError, Mistake, Schema, child_pointer};
+use user_files::{Document, DocumentMistake, FileError, Schema, child_pointer};
 
-use crate::contract::Contract;
+use crate::contract::SkillContract;
 use crate::worker::Worker;
-use crate::{Scope, SkillRef, Template};
+use crate::{JsonTemplate, Scope, SkillRef};
 
 pub(crate) const MANIFEST: &str = "skill.yaml";
 
@@ -59,9 +60,9 @@ pub struct Skill {
     pub(crate) signer: Option<String>,
     pub(crate) options: ExecutionOptions,
     /// The goal for the phone agent. `None` means that the skill is a program.
-    pub(crate) goal: Option<Template>,
+    pub(crate) goal: Option<JsonTemplate>,
     pub(crate) dependencies: Vec<SkillRef>,
-    pub(crate) contract: Contract,
+    pub(crate) contract: SkillContract,
     /// The processes that `keep_alive` keeps for later calls. They end when this version is dropped.
     pub(crate) idle_workers: Mutex<Vec<Worker>>,
 }
@@ -142,25 +143,29 @@ impl Skill {
             .map_err(|mistakes| LoadError::InvalidManifest(manifest.format_mistakes(&mistakes)))
     }
 
-    fn parse(manifest: &Value, folder: &Path) -> Result<Self, Vec<Mistake>> {
+    fn parse(manifest: &Value, folder: &Path) -> Result<Self, Vec<DocumentMistake>> {
         let mut mistakes = MANIFEST_SCHEMA.validate(manifest);
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
         let text = |key: &str| manifest[key].as_str().unwrap_or("").to_owned();
         let options = ExecutionOptions::deserialize(manifest)
-            .map_err(|error| vec![Mistake::new("", error.to_string())])?;
-        let contract = Contract::parse(manifest, folder)?;
-        let version = Version::parse(&text("version"))
-            .map_err(|_| vec![Mistake::new("/version", "a version has three numbers, as in 1.2.0")])?;
+            .map_err(|error| vec![DocumentMistake::new("", error.to_string())])?;
+        let contract = SkillContract::parse(manifest, folder)?;
+        let version = Version::parse(&text("version")).map_err(|_| {
+            vec![DocumentMistake::new("/version", "a version has three numbers, as in 1.2.0")]
+        })?;
 
-        let goal = manifest.get("goal").map(|goal| Template::parse(goal, "/goal"));
+        let goal = manifest.get("goal").map(|goal| JsonTemplate::parse(goal, "/goal"));
         let goal = goal.transpose().map_err(|mistake| vec![mistake])?;
         if let Some(goal) = &goal {
             let schemas = Scope::from_iter([("input".to_owned(), contract.input.definition.clone())]);
             mistakes.extend(goal.check(&schemas, "/goal"));
             for key in PROGRAM_KEYS.into_iter().filter(|key| manifest.get(key).is_some()) {
-                mistakes.push(Mistake::new(child_pointer("", key), "a skill that is a goal has no program"));
+                mistakes.push(DocumentMistake::new(
+                    child_pointer("", key),
+                    "a skill that is a goal has no program",
+                ));
             }
         }
 
@@ -168,9 +173,8 @@ impl Skill {
         for (name, versions) in &options.dependencies {
             match format!("{name}@{versions}").parse::<SkillRef>() {
                 Ok(reference) => dependencies.push(reference),
-                Err(error) => {
-                    mistakes.push(Mistake::new(child_pointer("/dependencies", name), error.to_string()))
-                }
+                Err(error) => mistakes
+                    .push(DocumentMistake::new(child_pointer("/dependencies", name), error.to_string())),
             }
         }
         if !mistakes.is_empty() {

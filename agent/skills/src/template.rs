@@ -2,7 +2,7 @@
 
 use events::{Redactor, SECRET_PREFIX, secret_placeholder};
 use serde_json::Value;
-use user_files::{Mistake, child_pointer};
+use user_files::{DocumentMistake, child_pointer};
 
 use crate::expression::Expression;
 use crate::redaction::{SecretLookup, visit_scalars};
@@ -14,15 +14,15 @@ const MAX_CLOSING_BRACES: usize = 20;
 
 /// A JSON value whose strings may contain `${expression}` and `${secret:NAME}`. `$${` is a literal `${`.
 #[derive(Debug)]
-pub struct Template(TemplateNode);
+pub struct JsonTemplate(TemplateNode);
 
 #[derive(Debug)]
 enum TemplateNode {
     Literal(Value),
     /// A string that contains `${`. If it is exactly one expression, its value keeps that expression's type.
     Text(Vec<TemplateSegment>),
-    List(Vec<Template>),
-    Object(Vec<(String, Template)>),
+    List(Vec<JsonTemplate>),
+    Object(Vec<(String, JsonTemplate)>),
 }
 
 #[derive(Debug)]
@@ -42,7 +42,7 @@ enum SyntaxError {
     Expression(#[from] ExpressionError),
 }
 
-/// Why a [`Template`] has no value.
+/// Why a [`JsonTemplate`] has no value.
 #[derive(Debug, thiserror::Error)]
 pub enum RenderError {
     /// One of its expressions cannot be evaluated.
@@ -71,7 +71,7 @@ pub(crate) struct PartialValue {
     /// The JSON pointers of the unknown parts.
     pub unknown_parts: Vec<String>,
     /// The type errors of the unknown parts.
-    pub mistakes: Vec<Mistake>,
+    pub mistakes: Vec<DocumentMistake>,
 }
 
 /// Escapes `value` so that, as a template, it has no expressions. Its `${secret:NAME}`s stay in effect.
@@ -129,12 +129,12 @@ fn parse_segment(source: &str) -> Result<TemplateSegment, SyntaxError> {
     Ok(TemplateSegment::Secret(name.to_owned()))
 }
 
-impl Template {
+impl JsonTemplate {
     /// Parses `value`. `pointer` is its JSON pointer in its file, which the mistake needs.
-    pub fn parse(value: &Value, pointer: &str) -> Result<Self, Mistake> {
+    pub fn parse(value: &Value, pointer: &str) -> Result<Self, DocumentMistake> {
         Ok(Self(match value {
             Value::String(text) if text.contains("${") => TemplateNode::Text(
-                parse_segments(text).map_err(|error| Mistake::new(pointer, error.to_string()))?,
+                parse_segments(text).map_err(|error| DocumentMistake::new(pointer, error.to_string()))?,
             ),
             Value::Array(items) => {
                 let parse_item = |(index, item)| Self::parse(item, &child_pointer(pointer, index));
@@ -238,7 +238,7 @@ impl Template {
 
     /// Checks the types of the expressions. `schemas` holds the JSON Schema of each variable, and `pointer`
     /// is the template's JSON pointer in its file.
-    pub fn check(&self, schemas: &Scope, pointer: &str) -> Vec<Mistake> {
+    pub fn check(&self, schemas: &Scope, pointer: &str) -> Vec<DocumentMistake> {
         self.render_partial(schemas, &Value::Null, pointer).mistakes
     }
 
@@ -261,7 +261,7 @@ impl Template {
             TemplateNode::Text(segments) => {
                 partial.unknown_parts.push(pointer.to_owned());
                 if let Err(error) = check_text_type(segments, schemas, expected) {
-                    partial.mistakes.push(Mistake::new(pointer, error.to_string()));
+                    partial.mistakes.push(DocumentMistake::new(pointer, error.to_string()));
                 }
                 Value::Null
             }
@@ -319,7 +319,7 @@ mod tests {
             _ => Err(SecretLookupError::Unset(name.to_owned())),
         };
         let actual =
-            Template::parse(&source, "").map_err(|mistake| mistake.to_string()).and_then(|template| {
+            JsonTemplate::parse(&source, "").map_err(|mistake| mistake.to_string()).and_then(|template| {
                 template
                     .render_with_secrets(values.as_object().unwrap(), &look_up)
                     .map_err(|error| error.to_string())
@@ -361,13 +361,13 @@ mod tests {
 
     #[test]
     fn a_partial_value_has_the_literals_and_checks_the_types_of_the_rest() {
-        let template = Template::parse(&json!({"a": 1, "b": "${n}", "c": ["n is ${n}"]}), "").unwrap();
+        let template = JsonTemplate::parse(&json!({"a": 1, "b": "${n}", "c": ["n is ${n}"]}), "").unwrap();
         let number = schema_of_type("number");
         let expected = json!({"properties": {"b": number, "c": {"items": number}}});
         let partial = template.render_partial(&Scope::from_iter([("n".to_owned(), number)]), &expected, "");
         assert_eq!(partial.value, json!({"a": 1, "b": null, "c": [null]}));
         assert_eq!(partial.unknown_parts, ["/b", "/c/0"]);
-        let mistakes: Vec<_> = partial.mistakes.iter().map(Mistake::to_string).collect();
+        let mistakes: Vec<_> = partial.mistakes.iter().map(DocumentMistake::to_string).collect();
         assert_eq!(mistakes, ["c[0]: it is of the type string, where number is expected"]);
     }
 }

@@ -3,10 +3,11 @@
 use std::io;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use parking_lot::Mutex;
 use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -108,7 +109,7 @@ impl Worker {
     /// Discards the stderr of earlier calls, and returns the id for the next request.
     pub fn begin_call(&mut self) -> u64 {
         if self.request_count > 0 {
-            self.stderr_tail.lock().unwrap_or_else(PoisonError::into_inner).clear();
+            self.stderr_tail.lock().clear();
         }
         self.request_count += 1;
         self.request_count
@@ -157,7 +158,7 @@ impl Worker {
     pub async fn kill_and_read_stderr(mut self) -> String {
         _ = self.child.start_kill();
         _ = timeout(DRAIN_TIMEOUT, async { tokio::join!(&mut self.stderr_reader, self.child.wait()) }).await;
-        events::decode_text(&self.stderr_tail.lock().unwrap_or_else(PoisonError::into_inner)).0.into_owned()
+        events::decode_text(&self.stderr_tail.lock()).0.into_owned()
     }
 }
 
@@ -172,7 +173,7 @@ impl Drop for Worker {
 async fn read_tail(mut stream: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
     let mut chunk = vec![0; STDERR_BUFFER_BYTES];
     while let Ok(count @ 1..) = stream.read(&mut chunk).await {
-        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tail = tail.lock();
         tail.extend_from_slice(&chunk[..count]);
         let excess = tail.len().saturating_sub(STDERR_BUFFER_BYTES);
         tail.drain(..excess);

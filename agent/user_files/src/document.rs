@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::line_index::LineIndex;
-use crate::{FileError, Mistake, find_lookalike, read_text, yaml};
+use crate::{DocumentMistake, FileError, find_lookalike, read_text, yaml};
 
 /// A parsed JSON or YAML file. It keeps its text, so that mistakes can be reported with line numbers.
 pub struct Document {
@@ -36,7 +36,7 @@ impl Document {
     }
 
     /// Formats each mistake on a line of its own, as `file:line: path: message`, sorted by line number.
-    pub fn format_mistakes(&self, mistakes: &[Mistake]) -> String {
+    pub fn format_mistakes(&self, mistakes: &[DocumentMistake]) -> String {
         let index = LineIndex::new(&self.text);
         let mut located: Vec<_> =
             mistakes.iter().map(|mistake| (index.find_line(&mistake.pointer), mistake)).collect();
@@ -146,9 +146,9 @@ mod tests {
     fn mistakes_are_sorted_by_line() {
         let document = parse("a.yaml", "name: x\ncases:\n  - id: 1\n").unwrap();
         let mistakes = [
-            Mistake::new("/cases/0/id", "third"),
-            Mistake::new("/name", "second"),
-            Mistake::new("", "first"),
+            DocumentMistake::new("/cases/0/id", "third"),
+            DocumentMistake::new("/name", "second"),
+            DocumentMistake::new("", "first"),
         ];
         assert_eq!(
             document.format_mistakes(&mistakes),

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::Lookalike;
+use crate::LookalikeCharacter;
 use crate::text::MAX_FILE_MIB;
 
 /// A file that cannot be read or parsed. The message names the file, and the line where there is one.
@@ -49,6 +49,6 @@ pub enum FileError {
         /// The parser's explanation, without its position.
         message: String,
         /// A nearby character that is the likely cause.
-        lookalike: Option<Lookalike>,
+        lookalike: Option<LookalikeCharacter>,
     },
 }

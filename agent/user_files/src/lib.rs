@@ -3,7 +3,7 @@
 //!
 //! - [`read_text`] decodes a text file, whichever editor saved it.
 //! - [`Document`] is a parsed file. Reading or parsing one fails with a [`FileError`].
-//! - [`Schema`] validates the document's value and returns a list of [`Mistake`]s. Callers add the mistakes
+//! - [`Schema`] validates the document's value and returns a list of [`DocumentMistake`]s. Callers add the mistakes
 //!   that their own checks find.
 //! - [`Document::format_mistakes`] turns that list into lines for the user.
 //!
@@ -25,8 +25,8 @@ mod yaml;
 
 pub use document::Document;
 pub use error::FileError;
-pub use lookalike::{Lookalike, find_lookalike};
-pub use mistake::Mistake;
+pub use lookalike::{LookalikeCharacter, find_lookalike};
+pub use mistake::DocumentMistake;
 pub use pointer::child_pointer;
 pub use schema::Schema;
 pub use suggest::suggest;

@@ -4,7 +4,7 @@
 
 /// A character that was probably meant as YAML syntax. It prints as a hint for the user.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Lookalike {
+pub enum LookalikeCharacter {
     /// The line with this number has U+00A0 or U+3000 in its indentation or after its key.
     #[error("line {0} has a no-break or full-width space; replace it with an ordinary space")]
     Space(u64),
@@ -16,7 +16,7 @@ pub enum Lookalike {
 /// Looks for a lookalike character that explains a parser's error on `error_line`, which counts from 1.
 ///
 /// The previous line is searched first, because a parser often fails one line after the cause.
-pub fn find_lookalike(text: &str, error_line: u64) -> Option<Lookalike> {
+pub fn find_lookalike(text: &str, error_line: u64) -> Option<LookalikeCharacter> {
     let lines_up_to_error = (1..=error_line).zip(text.lines());
     lines_up_to_error
         .filter(|(number, _)| number + 1 >= error_line)
@@ -24,12 +24,12 @@ pub fn find_lookalike(text: &str, error_line: u64) -> Option<Lookalike> {
 }
 
 /// Checks only the character after the line's indentation and key. A value may contain any character.
-fn find_in_line(line: &str, number: u64) -> Option<Lookalike> {
+fn find_in_line(line: &str, number: u64) -> Option<LookalikeCharacter> {
     let after_key = line.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || " _-\"".contains(c));
     let after_colon = after_key.strip_prefix(':').unwrap_or(after_key);
     match after_colon.chars().next()? {
-        '\u{a0}' | '\u{3000}' => Some(Lookalike::Space(number)),
-        '：' => Some(Lookalike::Colon(number)),
+        '\u{a0}' | '\u{3000}' => Some(LookalikeCharacter::Space(number)),
+        '：' => Some(LookalikeCharacter::Colon(number)),
         _ => None,
     }
 }
@@ -39,16 +39,16 @@ mod tests {
     use super::*;
 
     #[track_caller]
-    fn check(text: &str, error_line: u64, expected: Option<Lookalike>) {
+    fn check(text: &str, error_line: u64, expected: Option<LookalikeCharacter>) {
         assert_eq!(find_lookalike(text, error_line), expected);
     }
 
     #[test]
     fn a_lookalike_counts_only_where_syntax_is_expected() {
-        check("name：shop", 1, Some(Lookalike::Colon(1)));
-        check("  - \"case_id\"：1", 1, Some(Lookalike::Colon(1)));
-        check("name:\u{a0}shop", 1, Some(Lookalike::Space(1)));
-        check("\u{3000}name: shop", 1, Some(Lookalike::Space(1)));
+        check("name：shop", 1, Some(LookalikeCharacter::Colon(1)));
+        check("  - \"case_id\"：1", 1, Some(LookalikeCharacter::Colon(1)));
+        check("name:\u{a0}shop", 1, Some(LookalikeCharacter::Space(1)));
+        check("\u{3000}name: shop", 1, Some(LookalikeCharacter::Space(1)));
         check("name: 提示：打开\u{3000}设置", 1, None);
         check("", 1, None);
     }
@@ -58,8 +58,8 @@ mod tests {
         let text = "a: 1\nb：2\nc: 3\nd: 4\n";
         check(text, 0, None);
         check(text, 1, None);
-        check(text, 2, Some(Lookalike::Colon(2)));
-        check(text, 3, Some(Lookalike::Colon(2)));
+        check(text, 2, Some(LookalikeCharacter::Colon(2)));
+        check(text, 3, Some(LookalikeCharacter::Colon(2)));
         check(text, 4, None);
     }
 }

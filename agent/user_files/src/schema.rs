@@ -5,7 +5,7 @@ use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
 use crate::pointer::is_within;
-use crate::{Mistake, child_pointer, suggest};
+use crate::{DocumentMistake, child_pointer, suggest};
 
 /// A compiled JSON Schema.
 ///
@@ -25,21 +25,24 @@ impl Schema {
     }
 
     /// Compiles a schema that a user wrote. A `$ref` to another document is a mistake, as nothing is fetched.
-    pub fn new(definition: Value) -> Result<Self, Mistake> {
+    pub fn new(definition: Value) -> Result<Self, DocumentMistake> {
         let validator = jsonschema::validator_for(&definition).map_err(|error| {
-            Mistake::new(error.instance_path().as_str(), format!("this is not a valid JSON Schema: {error}"))
+            DocumentMistake::new(
+                error.instance_path().as_str(),
+                format!("this is not a valid JSON Schema: {error}"),
+            )
         })?;
         Ok(Self { definition, validator })
     }
 
     /// Returns every mistake in `value`. An empty list means that the value is valid.
-    pub fn validate(&self, value: &Value) -> Vec<Mistake> {
+    pub fn validate(&self, value: &Value) -> Vec<DocumentMistake> {
         self.validate_partial(value, &[])
     }
 
     /// Validates a value of which some parts are not known yet. `placeholders` are the JSON pointers of those
     /// parts. A mistake is returned only if it remains whatever replaces them.
-    pub fn validate_partial(&self, value: &Value, placeholders: &[&str]) -> Vec<Mistake> {
+    pub fn validate_partial(&self, value: &Value, placeholders: &[&str]) -> Vec<DocumentMistake> {
         let mut mistakes = Vec::new();
         for error in self.validator.iter_errors(value) {
             if placeholders.iter().any(|placeholder| depends_on(&error, placeholder)) {
@@ -50,7 +53,7 @@ impl Schema {
             if let Kind::AdditionalProperties { unexpected } = error.kind() {
                 mistakes.extend(unexpected.iter().map(|key| unknown_key_mistake(pointer, key, rule)));
             } else {
-                mistakes.push(Mistake::new(pointer, explain(&error, rule)));
+                mistakes.push(DocumentMistake::new(pointer, explain(&error, rule)));
             }
         }
         mistakes
@@ -73,12 +76,15 @@ fn depends_on(error: &ValidationError, placeholder: &str) -> bool {
     is_within(pointer, placeholder) || (is_within(placeholder, pointer) && !is_about_shape)
 }
 
-fn unknown_key_mistake(parent: &str, key: &str, rule: &Value) -> Mistake {
+fn unknown_key_mistake(parent: &str, key: &str, rule: &Value) -> DocumentMistake {
     let known: Vec<_> = match rule["properties"].as_object() {
         Some(properties) => properties.keys().map(String::as_str).collect(),
         None => Vec::new(),
     };
-    Mistake::new(child_pointer(parent, key), format!("there is no such key; {}", suggest(key, &known)))
+    DocumentMistake::new(
+        child_pointer(parent, key),
+        format!("there is no such key; {}", suggest(key, &known)),
+    )
 }
 
 fn explain(error: &ValidationError, rule: &Value) -> String {
@@ -149,7 +155,7 @@ mod tests {
     #[track_caller]
     fn check(value: Value, placeholders: &[&str], expected: &[&str]) {
         let mistakes = Schema::built_in(SCHEMA).validate_partial(&value, placeholders);
-        assert_eq!(mistakes.iter().map(Mistake::to_string).collect::<Vec<_>>(), expected);
+        assert_eq!(mistakes.iter().map(DocumentMistake::to_string).collect::<Vec<_>>(), expected);
     }
 
     #[test]

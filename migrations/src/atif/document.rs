@@ -6,41 +6,41 @@ use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Deserialize)]
-pub(super) struct Trajectory {
+pub(super) struct AtifTrajectory {
     pub schema_version: Option<String>,
     pub session_id: Option<String>,
     pub trajectory_id: Option<String>,
-    pub agent: Agent,
-    pub steps: Vec<Step>,
-    pub subagent_trajectories: Option<Vec<Trajectory>>,
+    pub agent: AtifAgent,
+    pub steps: Vec<AtifStep>,
+    pub subagent_trajectories: Option<Vec<AtifTrajectory>>,
     #[serde(default)]
     pub extra: Value,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Agent {
+pub(super) struct AtifAgent {
     pub name: String,
     pub version: Option<String>,
     pub model_name: Option<String>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Step {
+pub(super) struct AtifStep {
     pub source: String,
-    pub message: Option<Content>,
+    pub message: Option<MessageContent>,
     timestamp: Option<String>,
     pub is_copied_context: Option<bool>,
     pub llm_call_count: Option<u32>,
     pub model_name: Option<String>,
     pub reasoning_content: Option<String>,
     pub tool_calls: Option<Vec<ToolCall>>,
-    observation: Option<Observation>,
-    pub metrics: Option<Metrics>,
+    observation: Option<AtifObservation>,
+    pub metrics: Option<AtifMetrics>,
     #[serde(default)]
     pub extra: Value,
 }
 
-impl Step {
+impl AtifStep {
     /// Returns the step's time. A time without a zone is taken as UTC.
     pub fn time(&self) -> Option<Timestamp> {
         let text = self.timestamp.as_deref()?;
@@ -61,20 +61,20 @@ pub(super) struct ToolCall {
 }
 
 #[derive(Deserialize)]
-struct Observation {
+struct AtifObservation {
     results: Vec<ObservationResult>,
 }
 
 #[derive(Deserialize)]
 pub(super) struct ObservationResult {
     pub source_call_id: Option<String>,
-    pub content: Option<Content>,
+    pub content: Option<MessageContent>,
     #[serde(default)]
     pub extra: Value,
 }
 
 #[derive(Default, Deserialize)]
-pub(super) struct Metrics {
+pub(super) struct AtifMetrics {
     /// The counts are floats, because Harbor's validator accepts `10.0` as a count.
     pub prompt_tokens: Option<f64>,
     pub completion_tokens: Option<f64>,
@@ -86,13 +86,13 @@ pub(super) struct Metrics {
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-pub(super) enum Content {
+pub(super) enum MessageContent {
     Text(String),
-    Parts(Vec<Part>),
+    Parts(Vec<ContentPart>),
 }
 
 #[derive(Deserialize)]
-pub(super) struct Part {
+pub(super) struct ContentPart {
     #[serde(rename = "type")]
     kind: String,
     text: Option<String>,
@@ -104,7 +104,7 @@ struct ImageSource {
     path: String,
 }
 
-impl Content {
+impl MessageContent {
     /// Returns all the text, or `None` if it is blank.
     pub fn text(&self) -> Option<String> {
         let text = match self {

@@ -10,7 +10,7 @@ use std::path::Path;
 use events::{Problem, Screens};
 
 use crate::{Format, ImportedRun, Importer, RunSource, RunStorage};
-use document::Trajectory;
+use document::AtifTrajectory;
 
 const FORMAT: Format = Format { name: "atif", has_stable_run_uid: false, writes_every_named_file: false };
 
@@ -36,7 +36,7 @@ impl Importer for AtifImporter {
     }
 
     fn import_run(&self, &RunSource { name, text, .. }: &RunSource) -> Result<ImportedRun, Problem> {
-        let trajectory: Trajectory = serde_json::from_str(text).map_err(|error| {
+        let trajectory: AtifTrajectory = serde_json::from_str(text).map_err(|error| {
             // The parser's own message would quote the text, which is not redacted.
             let message = if error.is_eof() { "is cut short" } else { "is not valid ATIF" };
             Problem::at_line(name, error.line(), format!("{message}, at column {}", error.column()))

@@ -11,10 +11,10 @@ use events::{
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::document::{Agent, Content, Metrics, ObservationResult, Step, Trajectory};
+use super::document::{AtifAgent, AtifMetrics, AtifStep, AtifTrajectory, MessageContent, ObservationResult};
 
-pub(super) fn translate(file_name: &str, trajectory: &Trajectory) -> Vec<Event> {
-    let first_time = trajectory.steps.iter().find_map(Step::time);
+pub(super) fn translate(file_name: &str, trajectory: &AtifTrajectory) -> Vec<Event> {
+    let first_time = trajectory.steps.iter().find_map(AtifStep::time);
     let goal_step = trajectory.steps.iter().find(|step| step.source == "user");
     let goal = goal_step.and_then(|step| step.message.as_ref()?.text());
     let agent = &trajectory.agent;
@@ -40,7 +40,7 @@ pub(super) fn translate(file_name: &str, trajectory: &Trajectory) -> Vec<Event> 
     let verdict = RunFinished::deserialize(exported).ok().filter(|verdict| verdict.status != Status::Running);
 
     let mut translator =
-        Translator { now: first_time.unwrap_or_default(), goal_step, ..Translator::default() };
+        AtifTranslator { now: first_time.unwrap_or_default(), goal_step, ..AtifTranslator::default() };
     translator.add(None, Body::RunStarted(Box::new(started)));
     translator.add_trajectory(trajectory);
     translator.add_screen(None);
@@ -49,7 +49,7 @@ pub(super) fn translate(file_name: &str, trajectory: &Trajectory) -> Vec<Event> 
 }
 
 #[derive(Default)]
-struct Translator<'a> {
+struct AtifTranslator<'a> {
     events: Vec<Event>,
     now: Timestamp,
     /// This is the number of the current step, and 0 before the first.
@@ -58,17 +58,17 @@ struct Translator<'a> {
     /// gave.
     last_exported_step: Option<u64>,
     /// The message of this ATIF step is the goal, so it needs no notice.
-    goal_step: Option<&'a Step>,
+    goal_step: Option<&'a AtifStep>,
     /// The latest image becomes the screen of the next step.
     next_screenshot: Option<String>,
 }
 
-impl Translator<'_> {
+impl AtifTranslator<'_> {
     fn add(&mut self, step: Option<u32>, body: Body) {
         self.events.push(Event { seq: self.events.len() as u64, ts: self.now, step, body, extra: None });
     }
 
-    fn add_trajectory(&mut self, trajectory: &Trajectory) {
+    fn add_trajectory(&mut self, trajectory: &AtifTrajectory) {
         for step in trajectory.steps.iter().filter(|step| step.is_copied_context != Some(true)) {
             self.now = step.time().unwrap_or(self.now);
             if step.source == "agent" {
@@ -93,8 +93,8 @@ impl Translator<'_> {
     }
 
     /// A notice belongs to the step before it, because it is often that step's outcome.
-    fn add_notice(&mut self, kind: AgentNoticeKind, content: Option<&Content>) {
-        if let Some(text) = content.and_then(Content::text) {
+    fn add_notice(&mut self, kind: AgentNoticeKind, content: Option<&MessageContent>) {
+        if let Some(text) = content.and_then(MessageContent::text) {
             let step = Some(self.step).filter(|step| *step > 0);
             self.add(step, Body::AgentNotice(AgentNotice { kind, text }));
         }
@@ -107,7 +107,7 @@ impl Translator<'_> {
         }
     }
 
-    fn add_turn(&mut self, turn: &Step, agent: &Agent) {
+    fn add_turn(&mut self, turn: &AtifStep, agent: &AtifAgent) {
         let exported_step = turn.extra["step"].as_u64();
         if exported_step.is_none() || exported_step != self.last_exported_step {
             self.last_exported_step = exported_step.or(self.last_exported_step);
@@ -128,7 +128,7 @@ impl Translator<'_> {
 
     /// Adds the first of a turn's `count` model calls in full, and the others as a count. Returns the first's
     /// id.
-    fn add_model_calls(&mut self, turn: &Step, agent: &Agent, count: u32) -> String {
+    fn add_model_calls(&mut self, turn: &AtifStep, agent: &AtifAgent, count: u32) -> String {
         let step = Some(self.step);
         let call_id = format!("c{}", self.events.len());
         let role = Some(turn.extra["role"].as_str().unwrap_or(&agent.name).to_owned());
@@ -156,7 +156,7 @@ impl Translator<'_> {
 
     /// `parent` is the id of the model call that asked for the tools. A result that matches no call becomes a
     /// notice.
-    fn add_tool_calls(&mut self, turn: &Step, parent: Option<&str>) {
+    fn add_tool_calls(&mut self, turn: &AtifStep, parent: Option<&str>) {
         let step = Some(self.step);
         let calls = turn.tool_calls.as_deref().unwrap_or_default();
         let mut results: Vec<_> = turn.results().iter().collect();
@@ -178,7 +178,7 @@ impl Translator<'_> {
                 let returned = ToolReturned {
                     call_id: call.tool_call_id.clone(),
                     ok: result.extra["ok"] != false && result.extra["is_error"] != true,
-                    result: result.content.as_ref().and_then(Content::text),
+                    result: result.content.as_ref().and_then(MessageContent::text),
                     duration_ms: result.extra["duration_ms"].as_f64(),
                 };
                 self.add(step, Body::ToolReturned(returned));
@@ -190,8 +190,8 @@ impl Translator<'_> {
     }
 }
 
-fn reply_of(turn: &Step, call_id: &str) -> LlmReplied {
-    let unreported = Metrics::default();
+fn reply_of(turn: &AtifStep, call_id: &str) -> LlmReplied {
+    let unreported = AtifMetrics::default();
     let metrics = turn.metrics.as_ref().unwrap_or(&unreported);
     let count = |number: Option<f64>| number.filter(|number| *number >= 0.0).map(|number| number as u64);
     let requests = turn.tool_calls.iter().flatten().map(|call| ToolRequest {
@@ -202,7 +202,7 @@ fn reply_of(turn: &Step, call_id: &str) -> LlmReplied {
     });
     LlmReplied {
         call_id: call_id.to_owned(),
-        text: turn.message.as_ref().and_then(Content::text),
+        text: turn.message.as_ref().and_then(MessageContent::text),
         reasoning: turn.reasoning_content.clone(),
         tool_calls: requests.collect(),
         usage: Usage {

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use events::{Block, BlockKind, Problem, RunFiles, Timestamp, Usage};
+use events::{BlockKind, Problem, PromptBlock, RunFiles, Timestamp, Usage};
 use serde_json_borrow::Value;
 
 use super::side_file::{existing, items, read_object, text, time};
@@ -20,7 +20,7 @@ pub(super) struct LoggedCall {
     pub provider: Option<String>,
     pub model: Option<String>,
     /// An image's block is empty until the step's screenshot is known.
-    pub prompt: Vec<Block>,
+    pub prompt: Vec<PromptBlock>,
     pub reply: Option<String>,
     pub usage: Usage,
     pub error: Option<String>,
@@ -48,7 +48,7 @@ fn parse_logged_call(log: &Value) -> Option<LoggedCall> {
     let mut prompt: Vec<_> =
         items(log.get("request").get("messages")).iter().flat_map(message_blocks).collect();
     if let Some(text) = log.get("request").get("prompt").as_str() {
-        prompt.push(Block::new("user", BlockKind::Text, text));
+        prompt.push(PromptBlock::new("user", BlockKind::Text, text));
     }
     Some(LoggedCall {
         ended_at: time(log.get("timestamp_iso_utc"))?,
@@ -69,7 +69,7 @@ fn parse_logged_call(log: &Value) -> Option<LoggedCall> {
     })
 }
 
-fn message_blocks(message: &Value) -> Vec<Block> {
+fn message_blocks(message: &Value) -> Vec<PromptBlock> {
     let (role, kind) = match message.get("role").as_str() {
         Some("system") => ("system", BlockKind::Text),
         Some("ai") => ("assistant", BlockKind::Text),
@@ -79,18 +79,20 @@ fn message_blocks(message: &Value) -> Vec<Block> {
     let content = message.get("content");
     let mut blocks = Vec::new();
     if let Some(text) = text(content) {
-        blocks.push(Block::new(role, kind, &text));
+        blocks.push(PromptBlock::new(role, kind, &text));
     }
     for part in items(content) {
         let block = match part.get("text").as_str().or(part.as_str()) {
-            Some(text) => Block::new(role, kind, text),
-            None if part.get("type").as_str() == Some("image_url") => Block::new(role, BlockKind::Image, ""),
-            None => Block::new(role, kind, &part.to_string()),
+            Some(text) => PromptBlock::new(role, kind, text),
+            None if part.get("type").as_str() == Some("image_url") => {
+                PromptBlock::new(role, BlockKind::Image, "")
+            }
+            None => PromptBlock::new(role, kind, &part.to_string()),
         };
-        blocks.push(Block { cache_anchor: existing(part, "cache_control").is_some(), ..block });
+        blocks.push(PromptBlock { cache_anchor: existing(part, "cache_control").is_some(), ..block });
     }
     for call in items(message.get("tool_calls")) {
-        blocks.push(Block::new(role, BlockKind::ToolCall, &call.to_string()));
+        blocks.push(PromptBlock::new(role, BlockKind::ToolCall, &call.to_string()));
     }
     blocks
 }

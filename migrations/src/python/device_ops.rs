@@ -9,7 +9,7 @@ use events::{DeviceOp, Json, JsonSlice};
 use memchr::memmem::Finder;
 use serde::Deserialize;
 
-use super::line::{Fields, Line};
+use super::line::{LineFields, TraceLine};
 
 pub(super) const DEVICE_LINE: &str = "DeviceActionEvent";
 
@@ -23,10 +23,10 @@ struct HdcArgs<'a> {
 
 fn preview_text(preview: JsonSlice) -> Option<String> {
     #[derive(Deserialize)]
-    struct Preview {
+    struct TextPreview {
         text: String,
     }
-    preview.parse::<Preview>().map(|preview| preview.text)
+    preview.parse::<TextPreview>().map(|preview| preview.text)
 }
 
 impl<'a> HdcArgs<'a> {
@@ -60,7 +60,7 @@ pub(super) struct PhoneFacts {
 }
 
 impl PhoneFacts {
-    pub fn new(known_serial: Option<String>, lines: &[Line]) -> Self {
+    pub fn new(known_serial: Option<String>, lines: &[TraceLine]) -> Self {
         Self { serial: known_serial.or_else(|| guess_serial(lines)), model: None }
     }
 
@@ -81,7 +81,7 @@ impl PhoneFacts {
     }
 
     /// Returns `None` for a process of another phone. In a pool, each case logs the processes of all phones.
-    pub fn parse_operation(&mut self, fields: &mut Fields) -> Option<DeviceOp> {
+    pub fn parse_operation(&mut self, fields: &mut LineFields) -> Option<DeviceOp> {
         let name = fields.take_with("op", JsonSlice::to_text);
         let args = fields.take_raw("args");
         let mut op = DeviceOp {
@@ -122,11 +122,13 @@ impl PhoneFacts {
 
 /// Guesses which phone of a pool the run used. An operation's line comes directly after its own last process,
 /// so the run's phone is the one whose processes most often precede an operation.
-fn guess_serial(lines: &[Line]) -> Option<String> {
+fn guess_serial(lines: &[TraceLine]) -> Option<String> {
     let device_lines: Vec<_> = lines.iter().filter(|line| line.kind == DEVICE_LINE).collect();
-    let is_process =
-        |line: &Line| line.fields.peek_raw("op").and_then(JsonSlice::to_text).is_some_and(|op| op == "hdc");
-    let serial_of = |line: &Line| Some(HdcArgs::parse(line.fields.peek_raw("args")?)?.serial?.into_owned());
+    let is_process = |line: &TraceLine| {
+        line.fields.peek_raw("op").and_then(JsonSlice::to_text).is_some_and(|op| op == "hdc")
+    };
+    let serial_of =
+        |line: &TraceLine| Some(HdcArgs::parse(line.fields.peek_raw("args")?)?.serial?.into_owned());
     let mut votes = BTreeMap::new();
     for pair in device_lines.windows(2).filter(|pair| !is_process(pair[1]) && is_process(pair[0])) {
         if let Some(serial) = serial_of(pair[0]) {

@@ -11,18 +11,18 @@ use serde::Deserialize;
 /// The fields of a line that have not been taken yet, in their original order.
 ///
 /// Taking the first field copies nothing, so it is fastest to take them in the order in which they are written.
-pub(super) enum Fields<'a> {
+pub(super) enum LineFields<'a> {
     Borrowed(&'a [JsonField<'a>]),
     Owned(Vec<JsonField<'a>>),
 }
 
-impl Default for Fields<'_> {
+impl Default for LineFields<'_> {
     fn default() -> Self {
         Self::Borrowed(&[])
     }
 }
 
-impl<'a> Fields<'a> {
+impl<'a> LineFields<'a> {
     /// Removes and returns the field `key`. A field whose type is not `T` is left in place.
     pub fn take<T: Deserialize<'a>>(&mut self, key: &str) -> Option<T> {
         self.take_with(key, JsonSlice::parse)
@@ -104,12 +104,12 @@ impl<'a> Fields<'a> {
     }
 }
 
-pub(super) struct Line<'a> {
+pub(super) struct TraceLine<'a> {
     pub number: usize,
     pub text: &'a str,
     pub kind: Cow<'a, str>,
     pub time: Option<Timestamp>,
-    pub fields: Fields<'a>,
+    pub fields: LineFields<'a>,
 }
 
 /// A trace whose lines have been split into fields. One list has the fields of all lines.
@@ -143,7 +143,7 @@ impl<'a> SplitTrace<'a> {
     }
 
     /// Returns the lines that can be parsed, and adds a problem for each of the others.
-    pub fn parse_lines(&self, problems: &mut Vec<Problem>) -> Vec<Line<'_>> {
+    pub fn parse_lines(&self, problems: &mut Vec<Problem>) -> Vec<TraceLine<'_>> {
         let mut lines = Vec::with_capacity(self.lines.len());
         for line in &self.lines {
             match self.parse_line(line) {
@@ -154,15 +154,15 @@ impl<'a> SplitTrace<'a> {
         lines
     }
 
-    fn parse_line(&self, line: &SplitLine<'a>) -> Result<Line<'_>, Problem> {
+    fn parse_line(&self, line: &SplitLine<'a>) -> Result<TraceLine<'_>, Problem> {
         let SplitLine { number, text, .. } = *line;
-        let mut fields = Fields::Borrowed(&self.fields[line.fields.clone().map_err(|problem| *problem)?]);
+        let mut fields = LineFields::Borrowed(&self.fields[line.fields.clone().map_err(|problem| *problem)?]);
         let kind = fields
             .take_with("type", JsonSlice::to_text)
             .ok_or_else(|| Problem::at_line(TRACE_LOG, number, "skipped a line that has no type"))?;
         let unix = fields.take("ts_unix").and_then(super::from_unix);
         let iso = fields.take_raw("ts_iso");
         let time = unix.or_else(|| iso?.parse());
-        Ok(Line { number, text, kind, time, fields })
+        Ok(TraceLine { number, text, kind, time, fields })
     }
 }

@@ -9,9 +9,9 @@ use serde_json_borrow::{OwnedValue, Value};
 use sha2::{Digest, Sha256};
 
 use super::device_ops::PhoneFacts;
-use super::line::{Line, SplitTrace};
+use super::line::{SplitTrace, TraceLine};
 use super::side_file::{existing, items, or_null, read_object, text};
-use super::trace::{Translated, Translator};
+use super::trace::{TraceTranslator, TranslatedTrace};
 use super::verdict::{VerdictSources, find_verdict};
 use super::{FORMAT, SuiteFiles, folder_name, from_unix, is_recent};
 use crate::{ImportedRun, META_FILE};
@@ -47,8 +47,8 @@ pub(super) fn import_run(files: &RunFiles, trace: &str, suite: Option<&SuiteFile
     let has_outcome = meta.get("outcome").is_object() || finished_row.is_some();
     // Outside a suite, `meta.json` names client classes instead of models.
     let models = if meta.get("test_case_id").is_string() { meta.get("models") } else { &Value::Null };
-    let Translated { mut events, screens, phone, ending } =
-        Translator::new(files, models, phone, started_at, &mut problems).translate(lines, has_outcome);
+    let TranslatedTrace { mut events, screens, phone, ending } =
+        TraceTranslator::new(files, models, phone, started_at, &mut problems).translate(lines, has_outcome);
 
     let case = case_of(meta, row, &folder, suite);
     let started = RunStarted {
@@ -105,7 +105,7 @@ pub(super) fn import_run(files: &RunFiles, trace: &str, suite: Option<&SuiteFile
 }
 
 /// Derives an id that stays the same when the run's folder is moved, and while its trace grows.
-fn run_uid(folder: &str, lines: &[Line]) -> String {
+fn run_uid(folder: &str, lines: &[TraceLine]) -> String {
     let first_timed = lines.iter().find(|line| line.time.is_some()).map_or("", |line| line.text);
     hex::encode(
         &Sha256::new().chain_update(folder).chain_update("\n").chain_update(first_timed).finalize()[..16],

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use events::Redactor;
 use index::StoreLocation;
 use mcp::{Backend, BackendError, ExplainRequest, SqlColumn, SqlResult};
-use query::{Grid, NEWEST_FIRST, QueryError, QueryLimits, QueryRunner, Store};
+use query::{NEWEST_FIRST, QueryError, QueryLimits, QueryRunner, ResultPreview, Store};
 use runs::{Location, RunSelection};
 use runtime::Listener;
 use serde_json::Value;
@@ -82,7 +82,7 @@ impl Backend for StoreBackend {
     }
 
     async fn run_sql(&self, sql: &str, max_rows: usize) -> Result<SqlResult, BackendError> {
-        let mut grid = Grid::with_max_rows(max_rows);
+        let mut grid = ResultPreview::with_max_rows(max_rows);
         let store = self.store()?;
         self.query_runner.run(&store, sql, QUERY_LIMITS, &mut grid).await.map_err(|error| match error {
             QueryError::Invalid { message, hint: Some(hint), .. } => {

@@ -37,7 +37,7 @@ enum Command {
     Run {
         plan: PathBuf,
         #[command(flatten)]
-        inputs: Inputs,
+        inputs: PlanInputs,
         #[command(flatten)]
         options: RunOptions,
     },
@@ -46,7 +46,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Inputs {
+pub struct PlanInputs {
     /// An input. The value is read as JSON, unless the input's type is string
     #[arg(value_name = "NAME=VALUE", value_parser = parse_name_value)]
     pairs: Vec<(String, String)>,
@@ -55,8 +55,8 @@ pub struct Inputs {
     inputs: Option<PathBuf>,
 }
 
-impl From<Inputs> for InputArguments {
-    fn from(arguments: Inputs) -> Self {
+impl From<PlanInputs> for InputArguments {
+    fn from(arguments: PlanInputs) -> Self {
         Self { pairs: arguments.pairs, file: arguments.inputs }
     }
 }

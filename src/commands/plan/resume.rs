@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use skills::plan::{PlanProgress, ResumeError, ResumeOptions};
 
-use super::{CommonOptions, Inputs, RunOptions};
+use super::{CommonOptions, PlanInputs, RunOptions};
 use crate::commands::options::parse_name_value;
 use crate::commands::runs_folder::locate_path_or_id;
 use crate::error::{CliError, CliResult, Exit};
@@ -15,7 +15,7 @@ pub struct Arguments {
     /// The folder or id of a plan's run
     run: PathBuf,
     #[command(flatten)]
-    inputs: Inputs,
+    inputs: PlanInputs,
     /// Run this step and every step that depends on it again, as a new run
     #[arg(long, value_name = "STEP")]
     from: Option<String>,

@@ -10,7 +10,7 @@ use std::time::Duration;
 use indicatif::HumanBytes;
 use query::Store;
 use runs::layout::INDEX_FOLDER;
-use runs::retention::{Deletion, RetentionPlan, RetentionPolicy};
+use runs::retention::{PlannedDeletion, RetentionPlan, RetentionPolicy};
 use runs::{Entry, RunId};
 
 use super::options::parse_duration;
@@ -84,12 +84,12 @@ fn parse_size(text: &str) -> Result<u64, &'static str> {
 }
 
 /// A store's record of a run or suite run, as far as it is printed.
-trait Listed {
+trait PrintableEntry {
     fn path(&self) -> &str;
     fn runs(&self) -> usize;
 }
 
-impl Listed for Entry {
+impl PrintableEntry for Entry {
     fn path(&self) -> &str {
         &self.path
     }
@@ -100,7 +100,7 @@ impl Listed for Entry {
 }
 
 /// Returns a text such as `the media of 3 runs, 1.20 MiB`.
-fn summarize(deletions: &[Deletion<impl Listed>], policy: &RetentionPolicy) -> String {
+fn summarize(deletions: &[PlannedDeletion<impl PrintableEntry>], policy: &RetentionPolicy) -> String {
     let prefix = if policy.media_only { "the media of " } else { "" };
     let runs = counted(deletions.iter().map(|deletion| deletion.entry.runs()).sum::<usize>(), "run");
     format!("{prefix}{runs}, {}", HumanBytes(deletions.iter().map(|deletion| deletion.bytes).sum()))
@@ -110,7 +110,7 @@ impl Arguments {
     /// Shows what would be deleted from `store_name`, and returns true if the deletion should go ahead.
     fn confirm(
         &self,
-        plan: &RetentionPlan<impl Listed>,
+        plan: &RetentionPlan<impl PrintableEntry>,
         policy: &RetentionPolicy,
         store_name: &str,
     ) -> CliResult<bool> {
@@ -136,7 +136,7 @@ impl Arguments {
         }
         let asks = !self.dry_run && !self.yes;
         let listed = if asks { MAX_LISTED } else { deletions.len() };
-        for Deletion { entry, bytes } in deletions.iter().take(listed) {
+        for PlannedDeletion { entry, bytes } in deletions.iter().take(listed) {
             print_stdout(format_args!(
                 "{:>11}  {}",
                 HumanBytes(*bytes).to_string(),

@@ -5,12 +5,12 @@ use index::{CatalogueEntry, CompactionSettings, PrunePlan, StoreClient};
 use indicatif::HumanBytes;
 use runs::retention::RetentionPolicy;
 
-use super::{Arguments, Listed, summarize};
+use super::{Arguments, PrintableEntry, summarize};
 use crate::commands::compact::{DEFAULT_GRACE_PERIOD, print_repairs_and_leftovers};
 use crate::error::{CliResult, Exit};
 use crate::terminal::print_stdout;
 
-impl Listed for CatalogueEntry {
+impl PrintableEntry for CatalogueEntry {
     fn path(&self) -> &str {
         &self.path
     }

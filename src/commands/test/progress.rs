@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::Arc;
 
 use events::{Body, CaseFinished, Slot, Status};
+use parking_lot::{RwLock, RwLockReadGuard};
 use query::printable;
 use runner::{PhoneStatus, RunnerError, SuiteObserver, SuiteRunWriter, WriteThrottle};
 use runtime::Listener;
@@ -17,11 +18,11 @@ use crate::terminal::{ConsoleLog, PhoneLines, RunPrinter, counted, wording};
 pub(super) struct SuiteProgress {
     command: TestCommand,
     /// The outputs are empty until the suite runs begin.
-    outputs: RwLock<Outputs>,
+    outputs: RwLock<ProgressOutputs>,
 }
 
 #[derive(Default)]
-struct Outputs {
+struct ProgressOutputs {
     phone_lines: PhoneLines,
     suite_runs: Vec<SuiteRunOutput>,
     telemetry: Telemetry,
@@ -40,13 +41,13 @@ impl SuiteProgress {
         Self { command, outputs: RwLock::default() }
     }
 
-    fn outputs(&self) -> RwLockReadGuard<'_, Outputs> {
-        self.outputs.read().unwrap_or_else(PoisonError::into_inner)
+    fn outputs(&self) -> RwLockReadGuard<'_, ProgressOutputs> {
+        self.outputs.read()
     }
 
     /// Sends the last telemetry, writes the last HTML reports and clears the phones' lines.
     pub async fn finish(&self) {
-        let outputs = std::mem::take(&mut *self.outputs.write().unwrap_or_else(PoisonError::into_inner));
+        let outputs = std::mem::take(&mut *self.outputs.write());
         outputs.telemetry.finish().await;
     }
 }
@@ -64,7 +65,7 @@ impl SuiteObserver for SuiteProgress {
             names: writer.fold().results.iter().map(|each| (each.planned.case.slot(), each.name())).collect(),
             throttle: WriteThrottle::default(),
         };
-        *self.outputs.write().unwrap_or_else(PoisonError::into_inner) = Outputs {
+        *self.outputs.write() = ProgressOutputs {
             telemetry: Telemetry::start(loaded, Some(&loaded.config.logging.trajectory_path)),
             suite_runs: writers.iter().map(output).collect(),
             phone_lines: PhoneLines::new(if *is_quiet { &[] } else { serials }),

@@ -26,7 +26,7 @@ pub struct StepPair {
 
 /// A position in each of the two lists of snapshots.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Positions {
+pub(crate) struct SnapshotPositions {
     pub theirs: usize,
     pub ours: usize,
 }
@@ -43,7 +43,7 @@ fn match_score(their: &ActionSnapshot, our: &ActionSnapshot) -> Option<u16> {
 /// Returns the positions of the snapshots that match, as a weighted longest common subsequence.
 ///
 /// It prefers more matches, then matches on equal screens, and then earlier matches.
-pub(crate) fn align(theirs: &[ActionSnapshot], ours: &[ActionSnapshot]) -> Vec<Positions> {
+pub(crate) fn align(theirs: &[ActionSnapshot], ours: &[ActionSnapshot]) -> Vec<SnapshotPositions> {
     // `best[row][column]` is the highest score for `theirs[row..]` and `ours[column..]`.
     let mut best = vec![vec![0u16; ours.len() + 1]; theirs.len() + 1];
     for (row, their) in theirs.iter().enumerate().rev() {
@@ -60,7 +60,7 @@ pub(crate) fn align(theirs: &[ActionSnapshot], ours: &[ActionSnapshot]) -> Vec<P
         let if_matched = match_score(&theirs[row], &ours[column])
             .map(|score| score.saturating_add(best[row + 1][column + 1]));
         if if_matched == Some(best[row][column]) {
-            matches.push(Positions { theirs: row, ours: column });
+            matches.push(SnapshotPositions { theirs: row, ours: column });
             row += 1;
             column += 1;
         } else if best[row][column + 1] == best[row][column] {

@@ -7,8 +7,8 @@ use std::collections::{HashMap, HashSet};
 use events::{Status, SuiteRun};
 use runs::passes::is_valid_pass;
 use runs::{
-    FetchedPath, ListedSuiteRun, MAX_SUITE_RUNS_SEARCHED, MediaChoice, OpenedRun, Optional, RunId, RunStore,
-    StoreError, SuiteRunFolder,
+    FetchedPath, ListedSuiteRun, MAX_SUITE_RUNS_SEARCHED, MediaChoice, OpenResultExt, OpenedRun, RunId,
+    RunStore, StoreError, SuiteRunFolder,
 };
 
 /// Returns true if `first` is the baseline when the two runs are compared.

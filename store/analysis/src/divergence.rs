@@ -6,8 +6,8 @@ use std::ops::Range;
 use events::{Run, Status, string_enum};
 use serde::Serialize;
 
-use crate::alignment::Positions;
-use crate::noise_filter::{NoiseFilter, Window};
+use crate::alignment::SnapshotPositions;
+use crate::noise_filter::{NoiseFilter, ScreenPair};
 use crate::snapshot::ActionSnapshot;
 
 string_enum! {
@@ -36,23 +36,23 @@ pub struct Divergence {
 }
 
 /// The snapshots of each run that are between two matches.
-struct Gap {
+struct UnmatchedSnapshots {
     theirs: Range<usize>,
     ours: Range<usize>,
 }
 
-impl Gap {
-    fn between(start: Positions, end: Positions) -> Self {
+impl UnmatchedSnapshots {
+    fn between(start: SnapshotPositions, end: SnapshotPositions) -> Self {
         Self { theirs: start.theirs..end.theirs, ours: start.ours..end.ours }
     }
 
     /// Returns the window from the match before this gap to `at`.
-    fn window_to(&self, at: Positions) -> Window {
-        let since = Positions {
+    fn window_to(&self, at: SnapshotPositions) -> ScreenPair {
+        let since = SnapshotPositions {
             theirs: self.theirs.start.saturating_sub(1),
             ours: self.ours.start.saturating_sub(1),
         };
-        Window { since, at }
+        ScreenPair { since, at }
     }
 }
 
@@ -67,15 +67,15 @@ struct GapCause {
 pub(crate) fn find(
     theirs: &[ActionSnapshot],
     ours: &[ActionSnapshot],
-    matches: &[Positions],
+    matches: &[SnapshotPositions],
     baseline: &Run,
     subject: &Run,
 ) -> Option<Divergence> {
     let mut filter = NoiseFilter::new(theirs, ours, subject);
-    let mut next = Positions::default();
+    let mut next = SnapshotPositions::default();
     let mut first_other_route = None;
     for &matched in matches {
-        let gap = Gap::between(next, matched);
+        let gap = UnmatchedSnapshots::between(next, matched);
         let cause = explain_gap(&mut filter, &gap);
         let is_confirmed = cause.as_ref().is_some_and(|cause| cause.is_confirmed);
         let divergence = cause.map(|cause| cause.divergence);
@@ -85,17 +85,18 @@ pub(crate) fn find(
         if first_other_route.is_none() && !gap.theirs.is_empty() && !gap.ours.is_empty() {
             first_other_route = divergence;
         }
-        next = Positions { theirs: matched.theirs + 1, ours: matched.ours + 1 };
+        next = SnapshotPositions { theirs: matched.theirs + 1, ours: matched.ours + 1 };
     }
 
     // A run that was cut short did nothing wrong by stopping, so its final snapshot does not count.
     let was_judged = matches!(subject.status(), Status::Passed | Status::Failed);
-    let mut end = Positions { theirs: theirs.len(), ours: ours.len() };
+    let mut end = SnapshotPositions { theirs: theirs.len(), ours: ours.len() };
     if !was_judged && ours.last().is_some_and(|last| last.is_final) {
         end.ours -= 1;
     }
     if next.ours < end.ours {
-        return explain_gap(&mut filter, &Gap::between(next, end)).map(|cause| cause.divergence);
+        return explain_gap(&mut filter, &UnmatchedSnapshots::between(next, end))
+            .map(|cause| cause.divergence);
     }
     if !was_judged || subject.status() == baseline.status() {
         return None;
@@ -118,7 +119,7 @@ fn skip_detours(snapshots: &[ActionSnapshot], range: Range<usize>) -> Option<usi
 }
 
 /// Returns where two different routes within a gap have led to the same screen of a later page.
-fn find_rejoin(filter: &NoiseFilter, gap: &Gap) -> Option<Positions> {
+fn find_rejoin(filter: &NoiseFilter, gap: &UnmatchedSnapshots) -> Option<SnapshotPositions> {
     let first_visits_to_later_pages = |snapshots: &[ActionSnapshot], range: &Range<usize>| -> Vec<usize> {
         let mut pages = HashSet::new();
         let without_dialog = range.clone().filter(|position| !snapshots[*position].has_dialog);
@@ -128,32 +129,35 @@ fn find_rejoin(filter: &NoiseFilter, gap: &Gap) -> Option<Positions> {
     first_visits_to_later_pages(filter.ours, &gap.ours)
         .into_iter()
         .filter(|&ours| !filter.ours[ours].is_final)
-        .flat_map(|ours| their_visits.iter().map(move |&theirs| Positions { theirs, ours }))
+        .flat_map(|ours| their_visits.iter().map(move |&theirs| SnapshotPositions { theirs, ours }))
         .find(|at| filter.screens_agree(*at))
 }
 
 /// Returns the first positions from `start` on at which neither run shows a dialog.
-fn skip_dialogs(filter: &NoiseFilter, start: Positions) -> Option<Positions> {
+fn skip_dialogs(filter: &NoiseFilter, start: SnapshotPositions) -> Option<SnapshotPositions> {
     let skip = |snapshots: &[ActionSnapshot], from: usize| {
         (from..snapshots.len()).find(|position| !snapshots[*position].has_dialog)
     };
-    Some(Positions { theirs: skip(filter.theirs, start.theirs)?, ours: skip(filter.ours, start.ours)? })
+    Some(SnapshotPositions {
+        theirs: skip(filter.theirs, start.theirs)?,
+        ours: skip(filter.ours, start.ours)?,
+    })
 }
 
 /// Returns what opened `gap`, or `None` if the gap or the baseline is empty.
-fn explain_gap(filter: &mut NoiseFilter, gap: &Gap) -> Option<GapCause> {
+fn explain_gap(filter: &mut NoiseFilter, gap: &UnmatchedSnapshots) -> Option<GapCause> {
     if gap.theirs.is_empty() && gap.ours.is_empty() {
         return None;
     }
     let their_last = filter.theirs.len().checked_sub(1)?;
-    let arrival = Positions { theirs: gap.theirs.start.min(their_last), ours: gap.ours.start };
+    let arrival = SnapshotPositions { theirs: gap.theirs.start.min(their_last), ours: gap.ours.start };
     let after_dialogs = skip_dialogs(filter, arrival);
     if after_dialogs.is_some_and(|at| filter.has_lasting_difference(gap.window_to(at))) {
         return Some(GapCause { divergence: app_divergence(filter, arrival), is_confirmed: true });
     }
     if let Some(rejoin) = find_rejoin(filter, gap) {
-        let end = Positions { theirs: gap.theirs.end, ours: gap.ours.end };
-        return explain_gap(filter, &Gap::between(rejoin, end));
+        let end = SnapshotPositions { theirs: gap.theirs.end, ours: gap.ours.end };
+        return explain_gap(filter, &UnmatchedSnapshots::between(rejoin, end));
     }
     // The agent is the cause only if it could have done what the baseline did.
     let their_choice =
@@ -162,14 +166,14 @@ fn explain_gap(filter: &mut NoiseFilter, gap: &Gap) -> Option<GapCause> {
         if gap.ours.is_empty() { Some(arrival.ours) } else { skip_detours(filter.ours, gap.ours.clone()) };
     let divergence = match our_choice {
         Some(ours) if filter.ours[ours].allows_action_of(&filter.theirs[their_choice]) => {
-            agent_divergence(filter, Positions { theirs: their_choice, ours })
+            agent_divergence(filter, SnapshotPositions { theirs: their_choice, ours })
         }
         Some(_) | None => app_divergence(filter, arrival),
     };
     Some(GapCause { divergence, is_confirmed: false })
 }
 
-fn agent_divergence(filter: &NoiseFilter, at: Positions) -> Divergence {
+fn agent_divergence(filter: &NoiseFilter, at: SnapshotPositions) -> Divergence {
     let their = &filter.theirs[at.theirs];
     let our = &filter.ours[at.ours];
     Divergence {
@@ -181,7 +185,7 @@ fn agent_divergence(filter: &NoiseFilter, at: Positions) -> Divergence {
     }
 }
 
-fn app_divergence(filter: &NoiseFilter, at: Positions) -> Divergence {
+fn app_divergence(filter: &NoiseFilter, at: SnapshotPositions) -> Divergence {
     let step = filter.ours[at.ours].arrival_step;
     Divergence { step, kind: DivergenceKind::App, ..agent_divergence(filter, at) }
 }

@@ -5,14 +5,14 @@ use std::collections::{HashMap, HashSet};
 
 use events::{Run, Status, contains_word, quotations};
 
-use crate::alignment::Positions;
-use crate::snapshot::{ActionSnapshot, Line};
+use crate::alignment::SnapshotPositions;
+use crate::snapshot::{ActionSnapshot, ScreenText};
 
 /// The reason why it matters that a line is on only one of two screens. The rules are tried in this order.
 ///
 /// The first two apply anywhere. The others do not apply in a place whose text is known to be noise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Relevance {
+enum TextRelevance {
     /// The verdict or a failed checkpoint mentions the line, or quotes a part of it that the other screen
     /// lacks.
     NamedInVerdict,
@@ -31,18 +31,18 @@ enum Relevance {
 
 /// The run whose screen has a line that the other screen lacks.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Side {
+enum ComparedSide {
     Theirs,
     Ours,
 }
 
 /// Two screens to compare, with the steps that led to them.
 #[derive(Clone, Copy)]
-pub(crate) struct Window {
+pub(crate) struct ScreenPair {
     /// These are the last snapshots that matched.
-    pub since: Positions,
+    pub since: SnapshotPositions,
     /// These are the snapshots whose screens are compared.
-    pub at: Positions,
+    pub at: SnapshotPositions,
 }
 
 /// Compares the screens of two runs from first to last, and learns on the way which places are noise.
@@ -73,7 +73,7 @@ impl<'a> NoiseFilter<'a> {
     /// Returns true if the screens differ in a way that matters, and our run never corrected that.
     ///
     /// The places of the differences that do not matter count as noise from now on.
-    pub fn has_lasting_difference(&mut self, window: Window) -> bool {
+    pub fn has_lasting_difference(&mut self, window: ScreenPair) -> bool {
         let their = &self.theirs[window.at.theirs];
         let our = &self.ours[window.at.ours];
         let are_comparable = their.page == our.page
@@ -83,9 +83,11 @@ impl<'a> NoiseFilter<'a> {
         if !are_comparable {
             return false;
         }
-        let is_relevant = |line: &Line, side| self.relevance(line, window, side).is_some();
-        let missing: Vec<_> = only_in(their, our).filter(|line| is_relevant(line, Side::Theirs)).collect();
-        let added: Vec<_> = only_in(our, their).filter(|line| is_relevant(line, Side::Ours)).collect();
+        let is_relevant = |line: &ScreenText, side| self.relevance(line, window, side).is_some();
+        let missing: Vec<_> =
+            only_in(their, our).filter(|line| is_relevant(line, ComparedSide::Theirs)).collect();
+        let added: Vec<_> =
+            only_in(our, their).filter(|line| is_relevant(line, ComparedSide::Ours)).collect();
 
         for line in only_in(their, our).chain(only_in(our, their)) {
             if !missing.iter().chain(&added).any(|relevant| relevant.place == line.place) {
@@ -105,7 +107,7 @@ impl<'a> NoiseFilter<'a> {
     }
 
     /// Returns true if the two screens are the same except for noise.
-    pub fn screens_agree(&self, at: Positions) -> bool {
+    pub fn screens_agree(&self, at: SnapshotPositions) -> bool {
         let their = &self.theirs[at.theirs];
         let our = &self.ours[at.ours];
         their.page == our.page
@@ -122,29 +124,34 @@ impl<'a> NoiseFilter<'a> {
         texts.filter(|text| seen.insert(*text)).cloned().collect()
     }
 
-    fn is_noise(&self, line: &Line) -> bool {
+    fn is_noise(&self, line: &ScreenText) -> bool {
         self.noisy_places.contains(&line.place)
     }
 
     /// Returns why it matters that only `side` shows `line`, or `None` if it does not matter.
-    fn relevance(&self, line: &Line, Window { since, at }: Window, side: Side) -> Option<Relevance> {
+    fn relevance(
+        &self,
+        line: &ScreenText,
+        ScreenPair { since, at }: ScreenPair,
+        side: ComparedSide,
+    ) -> Option<TextRelevance> {
         let theirs = since_before_dialogs(self.theirs, since.theirs, at.theirs);
         let ours = since_before_dialogs(self.ours, since.ours, at.ours);
         let (showing, lacking) = match side {
-            Side::Theirs => (theirs, ours),
-            Side::Ours => (ours, theirs),
+            ComparedSide::Theirs => (theirs, ours),
+            ComparedSide::Ours => (ours, theirs),
         };
         let (with_line, before_with_line) = showing.split_last()?;
         let (without_line, before_without_line) = lacking.split_last()?;
 
         if self.is_named_in_verdict(line, without_line) {
-            return Some(Relevance::NamedInVerdict);
+            return Some(TextRelevance::NamedInVerdict);
         }
         let chose_it = |earlier: &ActionSnapshot| {
             earlier.target.as_ref() == Some(&line.key) || earlier.typed_text.as_ref() == Some(&line.key)
         };
         if before_with_line.iter().any(chose_it) {
-            return Some(Relevance::Chosen);
+            return Some(TextRelevance::Chosen);
         }
         if self.is_noise(line) {
             return None;
@@ -152,21 +159,21 @@ impl<'a> NoiseFilter<'a> {
         let same_page_before =
             before_with_line.iter().find(|earlier| earlier.page == with_line.page && !earlier.has_dialog);
         if same_page_before.is_some_and(|earlier| !earlier.shows(line)) {
-            return Some(Relevance::EffectOfAction);
+            return Some(TextRelevance::EffectOfAction);
         }
-        if side == Side::Theirs
+        if side == ComparedSide::Theirs
             && before_with_line.first().is_some_and(|first| first.shows(line) && first.page != with_line.page)
             && before_without_line.first().is_some_and(|first| first.shows(line))
         {
-            return Some(Relevance::NotCarriedOver);
+            return Some(TextRelevance::NotCarriedOver);
         }
-        if side == Side::Ours && at.ours > 0 && self.is_carried_to_end(line, with_line) {
-            return Some(Relevance::CarriedToEnd);
+        if side == ComparedSide::Ours && at.ours > 0 && self.is_carried_to_end(line, with_line) {
+            return Some(TextRelevance::CarriedToEnd);
         }
-        self.ours[at.ours].is_final.then_some(Relevance::OnFinalScreen)
+        self.ours[at.ours].is_final.then_some(TextRelevance::OnFinalScreen)
     }
 
-    fn is_named_in_verdict(&self, line: &Line, without_line: &ActionSnapshot) -> bool {
+    fn is_named_in_verdict(&self, line: &ScreenText, without_line: &ActionSnapshot) -> bool {
         let is_only_in_line = |quotation: &String| {
             mentions(&line.key, quotation)
                 && !without_line.screen.keys.iter().any(|key| mentions(key, quotation))
@@ -174,7 +181,7 @@ impl<'a> NoiseFilter<'a> {
         mentions(&self.verdict_text, &line.key) || self.verdict_quotations.iter().any(is_only_in_line)
     }
 
-    fn is_carried_to_end(&self, line: &Line, with_line: &ActionSnapshot) -> bool {
+    fn is_carried_to_end(&self, line: &ScreenText, with_line: &ActionSnapshot) -> bool {
         let Some(last) = self.ours.last().filter(|last| last.page != with_line.page) else { return false };
         let mut their_visits = self.theirs.iter().filter(|their| their.page == last.page).peekable();
         last.shows(line) && their_visits.peek().is_some() && their_visits.all(|their| !their.shows(line))
@@ -193,7 +200,7 @@ fn since_before_dialogs(snapshots: &[ActionSnapshot], since: usize, at: usize) -
 }
 
 /// Returns the lines of `from` that `other` lacks. Lists are compared only if neither run has scrolled.
-fn only_in<'a>(from: &'a ActionSnapshot, other: &'a ActionSnapshot) -> impl Iterator<Item = &'a Line> {
+fn only_in<'a>(from: &'a ActionSnapshot, other: &'a ActionSnapshot) -> impl Iterator<Item = &'a ScreenText> {
     let compares_lists = !from.has_scrolled && !other.has_scrolled;
     from.screen.lines.iter().filter(move |line| (compares_lists || !line.is_in_list) && !other.shows(line))
 }
@@ -226,14 +233,15 @@ mod tests {
 
     /// Checks the relevance of `text`, which only one of the two runs shows at its second step.
     #[track_caller]
-    fn check(baseline: &[&str], subject: &[&str], reason: &str, text: &str, expected: Option<Relevance>) {
+    fn check(baseline: &[&str], subject: &[&str], reason: &str, text: &str, expected: Option<TextRelevance>) {
         let subject = TestRun::failed(subject, reason).open();
         let theirs = snapshots_of(&TestRun::passed(baseline).open());
         let ours = snapshots_of(&subject);
-        let missing = only_in(&theirs[1], &ours[1]).map(|line| (line, Side::Theirs));
-        let added = only_in(&ours[1], &theirs[1]).map(|line| (line, Side::Ours));
+        let missing = only_in(&theirs[1], &ours[1]).map(|line| (line, ComparedSide::Theirs));
+        let added = only_in(&ours[1], &theirs[1]).map(|line| (line, ComparedSide::Ours));
         let (line, side) = missing.chain(added).find(|(line, _)| line.text == text).unwrap();
-        let window = Window { since: Positions::default(), at: Positions { theirs: 1, ours: 1 } };
+        let window =
+            ScreenPair { since: SnapshotPositions::default(), at: SnapshotPositions { theirs: 1, ours: 1 } };
         assert_eq!(NoiseFilter::new(&theirs, &ours, &subject.run).relevance(line, window, side), expected);
     }
 
@@ -244,8 +252,8 @@ mod tests {
     fn a_line_that_the_verdict_names_matters() {
         let baseline = [START, "b: Go, Free gift > click Go", END];
         let subject = [START, "b: Go > click Go", END];
-        check(&baseline, &subject, "No free gift", "Free gift", Some(Relevance::NamedInVerdict));
-        check(&baseline, &subject, "It lacks \"gift\"", "Free gift", Some(Relevance::NamedInVerdict));
+        check(&baseline, &subject, "No free gift", "Free gift", Some(TextRelevance::NamedInVerdict));
+        check(&baseline, &subject, "It lacks \"gift\"", "Free gift", Some(TextRelevance::NamedInVerdict));
         check(&baseline, &subject, "No carefree gifts", "Free gift", None);
     }
 
@@ -253,21 +261,21 @@ mod tests {
     fn a_line_that_was_tapped_or_typed_matters() {
         for first in ["a: Go, Tea > click Tea", "a: Go > type Tea"] {
             let baseline = [first, "b: Go, Tea > click Go", END];
-            check(&baseline, &[first, "b: Go, Mug > click Go", END], "", "Tea", Some(Relevance::Chosen));
+            check(&baseline, &[first, "b: Go, Mug > click Go", END], "", "Tea", Some(TextRelevance::Chosen));
         }
     }
 
     #[test]
     fn a_line_that_the_last_action_brought_about_matters() {
         let baseline = [START, "a: Go, Tea, Added > click Go", END];
-        check(&baseline, &[START, START, END], "", "Added", Some(Relevance::EffectOfAction));
+        check(&baseline, &[START, START, END], "", "Added", Some(TextRelevance::EffectOfAction));
     }
 
     #[test]
     fn a_line_that_only_the_baseline_carried_to_the_next_page_matters() {
         let with_tea = [START, "b: Go, Tea > click Go", END];
         let without_tea = [START, "b: Go > click Go", END];
-        check(&with_tea, &without_tea, "", "Tea", Some(Relevance::NotCarriedOver));
+        check(&with_tea, &without_tea, "", "Tea", Some(TextRelevance::NotCarriedOver));
         check(&without_tea, &with_tea, "", "Tea", None);
     }
 
@@ -275,13 +283,13 @@ mod tests {
     fn a_line_that_is_still_there_at_the_end_matters() {
         let baseline = [START, "b: Go > click Go", END];
         let with_mug = "b: Go, Mug > click Go";
-        check(&baseline, &[START, with_mug, "c: Go, Mug"], "", "Mug", Some(Relevance::CarriedToEnd));
+        check(&baseline, &[START, with_mug, "c: Go, Mug"], "", "Mug", Some(TextRelevance::CarriedToEnd));
         check(&baseline, &[START, with_mug, END], "", "Mug", None);
     }
 
     #[test]
     fn a_line_on_the_final_screen_matters() {
-        check(&[START, "b: Go, Paid"], &[START, "b: Go"], "", "Paid", Some(Relevance::OnFinalScreen));
+        check(&[START, "b: Go, Paid"], &[START, "b: Go"], "", "Paid", Some(TextRelevance::OnFinalScreen));
     }
 
     #[test]
@@ -289,6 +297,6 @@ mod tests {
         let baseline = ["a: Go, Sale > click Go", "b: Go, New phones"];
         let subject = ["a: Go, Coupons > click Go", "b: Go, Travel"];
         check(&baseline, &subject, "", "Travel", None);
-        check(&baseline, &subject, "It shows Travel", "Travel", Some(Relevance::NamedInVerdict));
+        check(&baseline, &subject, "It shows Travel", "Travel", Some(TextRelevance::NamedInVerdict));
     }
 }

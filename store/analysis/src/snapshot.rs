@@ -29,7 +29,7 @@ static BADGE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\s*[(（]\d+[)）]").expect("the pattern is valid"));
 
 /// One text on a screen.
-pub(crate) struct Line {
+pub(crate) struct ScreenText {
     pub text: String,
     /// The key is the text without its times and serial numbers. Lines are compared by it.
     pub key: String,
@@ -41,7 +41,7 @@ pub(crate) struct Line {
 /// The parts of a screen that are compared.
 #[derive(Default)]
 pub(crate) struct ScreenContent {
-    pub lines: Vec<Line>,
+    pub lines: Vec<ScreenText>,
     pub keys: HashSet<String>,
     /// This hash covers the keys of all lines, in order.
     pub hash: u64,
@@ -73,7 +73,7 @@ pub(crate) struct ActionSnapshot {
 
 impl ActionSnapshot {
     /// Returns true if the screen has a line with the same key as `line`.
-    pub fn shows(&self, line: &Line) -> bool {
+    pub fn shows(&self, line: &ScreenText) -> bool {
         self.screen.keys.contains(&line.key)
     }
 
@@ -157,7 +157,7 @@ impl ScreenContent {
             let key = key_of(&text);
             let place = hash((&element.class, &element.id, location, position));
             self.keys.insert(key.clone());
-            self.lines.push(Line { text, key, place, is_in_list });
+            self.lines.push(ScreenText { text, key, place, is_in_list });
         }
     }
 }

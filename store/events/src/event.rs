@@ -149,7 +149,7 @@ struct EventData<'a> {
 
 #[skip_serializing_none]
 #[derive(Serialize)]
-struct Line<'a> {
+struct EventLine<'a> {
     v: u64,
     seq: u64,
     ts: String,
@@ -169,7 +169,7 @@ impl Event {
 
 impl Serialize for Event {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let line = Line {
+        let line = EventLine {
             v: FORMAT_VERSION,
             seq: self.seq,
             ts: format_timestamp(self.ts),

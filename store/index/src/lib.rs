@@ -27,7 +27,7 @@ mod team;
 
 use std::sync::Arc;
 
-pub use catalogue::{CatalogueEntry, DetailLevel, Exclusions, Note};
+pub use catalogue::{CatalogueEntry, DetailLevel, Exclusions, StoredNote};
 pub use folder::{FolderIndex, IndexError, IndexUpdate, ScanPolicy};
 pub use runs::StoreError;
 pub use snapshot::{Freshness, IndexSnapshot, SegmentView, TableFile};
@@ -35,7 +35,7 @@ pub use store_location::StoreLocation;
 pub use tables::{Column, ColumnKind, FEEDBACK, RUNS, SUITE_RUNS, TABLES, Table, notes_to_batch};
 pub use team::{
     CompactionReport, CompactionSettings, PrunePlan, PushReport, PushSettings, StoreClient, StoreConnection,
-    TeamReader, Variables, compact, is_in_team_store, is_team_store, plan_retention, push,
+    TeamReader, VariableLookup, compact, is_in_team_store, is_team_store, plan_retention, push,
 };
 
 /// The version of the code that derives rows from logs. Segments of an older version are derived again.

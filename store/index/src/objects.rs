@@ -18,7 +18,7 @@ pub(crate) struct ObjectInfo {
 }
 
 /// A place that stores objects by name. Every method blocks.
-pub(crate) trait Objects: Send + Sync {
+pub(crate) trait ObjectStorage: Send + Sync {
     /// Returns the address that messages show.
     fn address(&self) -> String;
 

@@ -10,9 +10,9 @@ use runs::{MAX_LISTED_PROBLEMS, RunId};
 use serde::{Deserialize, Serialize};
 
 use crate::catalogue::{CatalogueEntry, EntrySummary, Segment, merge_notes};
-use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectStorage};
 use crate::pipeline::try_map;
-use crate::{Exclusions, Note, RUNS, StoreError};
+use crate::{Exclusions, RUNS, StoreError, StoredNote};
 
 /// Says how much an index checks before it gives a snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +31,7 @@ pub struct IndexSnapshot {
     /// The segments that have rows in the snapshot's scope.
     pub segments: Vec<SegmentView>,
     /// The notes on all runs, oldest first within each run. They replace the notes that the segments hold.
-    pub notes: Vec<Note>,
+    pub notes: Vec<StoredNote>,
     /// The number of runs in the scope, counting each attempt at a case.
     pub run_count: usize,
     /// The first few things that could not be read in the scope, with paths relative to the root.
@@ -66,7 +66,7 @@ fn rebase(run_id: &RunId, from: &RunId, to: &RunId) -> Option<RunId> {
 }
 
 /// Moves the notes on hidden copies to the copies that count, so that a review counts wherever it was written.
-fn notes_on_counted_runs(mut notes: Vec<Note>, copies: &RedundantRows) -> Vec<Note> {
+fn notes_on_counted_runs(mut notes: Vec<StoredNote>, copies: &RedundantRows) -> Vec<StoredNote> {
     if copies.hidden_copies.is_empty() {
         return notes;
     }
@@ -107,9 +107,9 @@ pub struct TableFile {
 
 /// Holds what an [`IndexSnapshot`] is made from.
 pub(crate) struct SnapshotParts<'a> {
-    pub objects: &'a dyn Objects,
+    pub objects: &'a dyn ObjectStorage,
     pub segments: Vec<&'a Segment>,
-    pub notes: Vec<Note>,
+    pub notes: Vec<StoredNote>,
     /// The problems that belong to no segment.
     pub problems: Vec<Problem>,
     pub copies: RedundantRows,
@@ -169,7 +169,7 @@ impl SnapshotParts<'_> {
 }
 
 fn summary_in_scope(
-    objects: &dyn Objects,
+    objects: &dyn ObjectStorage,
     segment: &Segment,
     scope: &RunId,
 ) -> Result<EntrySummary, StoreError> {

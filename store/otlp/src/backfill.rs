@@ -1,11 +1,11 @@
 //! Scans a folder of runs or a team store, and exports what has not been sent yet.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use chrono::{Local, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 use events::{Problem, Redactor, Run, Status, Timestamp};
+use parking_lot::{Mutex, MutexGuard};
 use rayon::prelude::*;
 use runs::{ListedEntry, MediaChoice, OpenedRun, RunSelection, StoreError};
 use tokio_util::sync::CancellationToken;
@@ -198,7 +198,7 @@ impl Backfill {
         let partly_excluded = entries.into_iter().par_bridge().filter(|entry| {
             // The check is repeated, because a pipeline may have closed since the entry was listed.
             let state = if scan.should_open(entry) { scan.offer_entry(entry) } else { ExportState::Pending };
-            let mut runs_read = runs_read.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut runs_read = runs_read.lock();
             *runs_read += entry.run_count;
             progress(*runs_read, total);
             state == ExportState::PartlyExcluded
@@ -209,7 +209,7 @@ impl Backfill {
             Ok(threads) => threads.install(read_all),
             Err(_) => read_all(),
         };
-        let summary = scan.summary.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let summary = scan.summary.into_inner();
         self.partly_excluded.extend(partly_excluded);
         summary
     }
@@ -232,7 +232,7 @@ struct BackfillScan<'a> {
 
 impl BackfillScan<'_> {
     fn summary(&self) -> MutexGuard<'_, BackfillSummary> {
-        self.summary.lock().unwrap_or_else(PoisonError::into_inner)
+        self.summary.lock()
     }
 
     fn should_open(&self, entry: &ListedEntry) -> bool {

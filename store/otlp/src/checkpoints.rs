@@ -7,8 +7,8 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Mutex, MutexGuard};
 use runs::Location;
 use runs::layout::EXPORTED_FOLDER;
 use serde::{Deserialize, Serialize};
@@ -172,7 +172,7 @@ impl ExportCheckpoints {
     }
 
     fn state(&self) -> MutexGuard<'_, ExportProgress> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Reads the checkpoints that any process has added since the last call.

@@ -1,6 +1,6 @@
 //! Converts a model call's prompt and reply to the messages of the GenAI conventions.
 
-use events::{Block, BlockKind, LlmCall, LlmReplied};
+use events::{BlockKind, LlmCall, LlmReplied, PromptBlock};
 use serde_json::{Value, json};
 
 use crate::attributes::Attributes;
@@ -30,11 +30,11 @@ fn to_json_list(items: Vec<Value>) -> Option<String> {
     if items.is_empty() { None } else { Some(Value::from(items).to_string()) }
 }
 
-fn to_parts(blocks: &[&Block]) -> Vec<Value> {
+fn to_parts(blocks: &[&PromptBlock]) -> Vec<Value> {
     blocks.iter().map(|block| to_part(block)).collect()
 }
 
-fn to_part(block: &Block) -> Value {
+fn to_part(block: &PromptBlock) -> Value {
     let text = block.text.as_deref().unwrap_or("");
     match block.kind {
         // The image stays in the run's folder, and the step's link to the viewer leads to it.

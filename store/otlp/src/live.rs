@@ -1,9 +1,10 @@
 //! Exports runs while they are recorded.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Once, PoisonError, RwLock};
+use std::sync::{Arc, Once};
 
 use events::{Body, Event, Redactor, Run};
+use parking_lot::{Mutex, RwLock};
 use reqwest::{ClientBuilder, Url};
 use runs::{OpenedRun, RunId, open_run_redacting_own_passwords};
 use tokio_util::sync::CancellationToken;
@@ -62,7 +63,7 @@ impl LiveExporter {
 
     /// Sends what is queued, within a few seconds. Only the first call returns a report.
     pub async fn finish(&self) -> Option<ExportReport> {
-        let active = self.active.write().unwrap_or_else(PoisonError::into_inner).take()?;
+        let active = self.active.write().take()?;
         let stop = CancellationToken::new();
         stop.cancel();
         active.exporter.shut_down_on(stop);
@@ -123,7 +124,7 @@ pub struct LiveRun {
 impl LiveRun {
     /// Handles one event. `run` must already include it.
     pub fn on_event(&self, event: &Event, run: &Run) {
-        let active = self.export.active.read().unwrap_or_else(PoisonError::into_inner);
+        let active = self.export.active.read();
         let Some(active) = active.as_ref() else { return };
         match event.body {
             Body::RunStarted(_) | Body::RunResumed(_) => active.claim_run(run),
@@ -158,7 +159,7 @@ impl LiveRun {
     fn read_redacted(&self) -> Option<OpenedRun> {
         let mut opened = open_run_redacting_own_passwords(&self.folder.as_ref()?.dir, &Redactor::default());
         opened.run.finished.as_ref()?;
-        let mut passwords = self.export.passwords.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut passwords = self.export.passwords.lock();
         *passwords = Redactor::union([&passwords, &opened.redactor]);
         opened.redact(&passwords);
         Some(opened)

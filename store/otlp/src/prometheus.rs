@@ -3,9 +3,10 @@
 //! The names are those that Prometheus gives to the same metrics when it receives them over OTLP.
 
 use std::fmt::Write;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use events::Redactor;
+use parking_lot::Mutex;
 use runs::{RunSelection, StoreError};
 use tokio_util::sync::CancellationToken;
 
@@ -44,7 +45,7 @@ impl FolderMetrics {
             self.backfill.scan(std::slice::from_ref(&self.pipeline), &|_, _| {}, &CancellationToken::new());
         match summary.store_error {
             Some(error) => Err(error),
-            None => Ok(render(&self.metrics.lock().unwrap_or_else(PoisonError::into_inner))),
+            None => Ok(render(&self.metrics.lock())),
         }
     }
 }
@@ -56,7 +57,7 @@ impl SliceSink for Arc<Mutex<Metrics>> {
 
     fn push(&self, slice: Option<&RunSlice>, _: ExportCheckpoint) -> bool {
         let measurements = slice.map(to_measurements).unwrap_or_default();
-        self.lock().unwrap_or_else(PoisonError::into_inner).add_all(measurements);
+        self.lock().add_all(measurements);
         true
     }
 }

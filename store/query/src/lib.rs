@@ -23,7 +23,7 @@ mod windows;
 mod worker;
 
 pub use newest::{NewestAmong, NewestRun};
-pub use output::{ColumnHeader, Grid, OutputFormat, ResultWriter, printable};
+pub use output::{ColumnHeader, OutputFormat, ResultPreview, ResultWriter, printable};
 pub use sql::{
     EFFECTIVE_STATUS, EXAMPLES, Example, MAX_RESULTS_PER_CASE, NEWEST_FIRST, Parameter, QueryError,
     QueryLimits, ResultSink, SUITES_BY_STEPS, SUITES_BY_TOKENS, VIEWS, View, case_history_where,

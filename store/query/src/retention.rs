@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use events::Timestamp;
-use runs::passes::{FIELDS_OF_A_KIND, MAX_PASSES_OF_A_KIND, Pass, Passes, RootHistory};
+use runs::passes::{CasePass, FIELDS_OF_A_KIND, MAX_PASSES_OF_A_KIND, RootHistory, ValidPasses};
 use runs::{RUNS_WITH_A_VERDICT, RunId};
 use serde::Deserialize;
 
@@ -23,7 +23,7 @@ struct PassRow {
     suite_id: String,
     case_id: String,
     #[serde(flatten)]
-    pass: Pass,
+    pass: CasePass,
 }
 
 /// The newest suite run of one suite file.
@@ -68,7 +68,7 @@ impl Snapshot {
         let current = current_cases(&files, &cases);
         let mut retained = Vec::new();
         for (case, followed_uids) in &current {
-            let passes = Passes::new(passes.remove(case).unwrap_or_default());
+            let passes = ValidPasses::new(passes.remove(case).unwrap_or_default());
             retained.extend(passes.to_retain(followed_uids).iter().map(|pass| pass.run_id.clone()));
         }
         if let FileLocation::Folder(root) = &self.files_in {
@@ -81,8 +81,8 @@ impl Snapshot {
         Ok(retained.into_iter().chain(copies).map(String::from).collect())
     }
 
-    /// Returns each case's passes, without those that are too old for [`Passes`] to keep.
-    async fn passes_by_case(&self) -> Result<HashMap<CaseKey, Vec<Pass>>, QueryError> {
+    /// Returns each case's passes, without those that are too old for [`ValidPasses`] to keep.
+    async fn passes_by_case(&self) -> Result<HashMap<CaseKey, Vec<CasePass>>, QueryError> {
         let current_format = runs::Format::CURRENT.as_str();
         let passes = format!(
             "SELECT suite_id, case_id, run_id, run_uid, origin, started_at, device, app_version, replay_of,

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use datafusion::prelude::SessionContext;
@@ -11,6 +11,7 @@ use index::{
     FolderIndex, Freshness, IndexError, IndexSnapshot, Progress, ScanPolicy, StoreClient, StoreLocation,
     TeamReader,
 };
+use parking_lot::Mutex;
 use runs::{RunId, RunStore};
 
 use crate::single_flight::SingleFlight;
@@ -25,7 +26,7 @@ const MAX_RESULT_AGE: Duration = Duration::from_secs(30);
 
 /// The runs that SQL can see, in a local folder or in a team store.
 pub struct Store {
-    index: Index,
+    index: StoreIndex,
     /// The part of the root that queries see. It is empty for the whole root.
     scope: RunId,
     run_store: Arc<dyn RunStore>,
@@ -37,7 +38,7 @@ pub struct Store {
     recent_results: Mutex<Option<RecentResults>>,
 }
 
-enum Index {
+enum StoreIndex {
     Folder(Box<FolderIndex>),
     Team(Arc<TeamReader>),
 }
@@ -123,8 +124,10 @@ impl Store {
         Self {
             run_store: location.selection().store,
             index: match location {
-                StoreLocation::Folder(folder) => Index::Folder(Box::new(FolderIndex::new(folder, progress))),
-                StoreLocation::Team { reader, .. } => Index::Team(reader),
+                StoreLocation::Folder(folder) => {
+                    StoreIndex::Folder(Box::new(FolderIndex::new(folder, progress)))
+                }
+                StoreLocation::Team { reader, .. } => StoreIndex::Team(reader),
             },
             scope,
             #[cfg(feature = "cluster")]
@@ -148,7 +151,7 @@ impl Store {
 
     /// Sets when a query checks every run of a folder. This has no effect on a team store.
     pub fn with_scan_policy(mut self, policy: ScanPolicy) -> Self {
-        if let Index::Folder(index) = &mut self.index {
+        if let StoreIndex::Folder(index) = &mut self.index {
             index.policy = policy;
         }
         self
@@ -157,7 +160,7 @@ impl Store {
     /// Runs the queries of a team store on a cluster. `scheduler` is an address such as `df://host:50050`.
     #[cfg(feature = "cluster")]
     pub fn on_cluster(self, scheduler: Option<String>) -> Self {
-        Self { cluster: scheduler.filter(|_| matches!(self.index, Index::Team(_))), ..self }
+        Self { cluster: scheduler.filter(|_| matches!(self.index, StoreIndex::Team(_))), ..self }
     }
 
     /// Returns the runs as they are now. This blocks while new and changed runs are read.
@@ -168,7 +171,7 @@ impl Store {
     /// Returns a number that changes when any run does. It fails if a team store cannot be reached.
     pub async fn stamp(self: &Arc<Self>) -> Result<u64, IndexError> {
         let store = self.clone();
-        let Index::Team(reader) = &self.index else {
+        let StoreIndex::Team(reader) = &self.index else {
             return Ok(self.shared_snapshot.run(move || store.snapshot()).await?.stamp);
         };
         Ok(tokio::task::block_in_place(|| reader.recent_stamp(&self.scope))?)
@@ -177,8 +180,8 @@ impl Store {
     /// Checks every run of a large folder if a full scan is due. This blocks, but does not delay queries.
     pub fn scan_if_due(&self) -> Result<(), IndexError> {
         match &self.index {
-            Index::Folder(index) => index.scan_if_due(&self.secrets),
-            Index::Team(_) => Ok(()),
+            StoreIndex::Folder(index) => index.scan_if_due(&self.secrets),
+            StoreIndex::Team(_) => Ok(()),
         }
     }
 
@@ -226,11 +229,11 @@ impl Store {
     fn take_snapshot(&self, freshness: Freshness) -> Result<Snapshot, IndexError> {
         let freshness = freshness.max(self.min_freshness);
         let (contents, files_in) = match &self.index {
-            Index::Folder(index) => (
+            StoreIndex::Folder(index) => (
                 index.snapshot(&self.scope, freshness, &self.secrets)?,
                 FileLocation::Folder(index.root().to_owned()),
             ),
-            Index::Team(reader) => (
+            StoreIndex::Team(reader) => (
                 reader.snapshot(&self.scope, freshness, &self.secrets)?,
                 FileLocation::Team(reader.client().clone()),
             ),
@@ -250,7 +253,7 @@ impl Store {
     }
 
     fn results_for(&self, stamp: u64) -> Arc<ResultCache> {
-        let mut recent = self.recent_results.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = self.recent_results.lock();
         recent.take_if(|recent| recent.stamp != stamp || recent.began_at.elapsed() > MAX_RESULT_AGE);
         let start = || RecentResults { stamp, began_at: Instant::now(), results: Arc::default() };
         recent.get_or_insert_with(start).results.clone()

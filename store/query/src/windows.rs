@@ -97,10 +97,11 @@ fn widen(
 
 #[cfg(test)]
 mod tests {
-    use std::sync::{Arc, Mutex};
+    use std::sync::Arc;
 
     use chrono::{TimeDelta, Utc};
     use events::{Body, LogWriter, Redactor, RunStarted};
+    use parking_lot::Mutex;
     use runs::Location;
     use serde::Deserialize;
 
@@ -155,7 +156,7 @@ mod tests {
         ] {
             let queries = Mutex::new(0);
             let sql_in = |window: TimeWindow| {
-                *queries.lock().unwrap() += 1;
+                *queries.lock() += 1;
                 let condition =
                     if order == NEWEST_FIRST { window.newest_first_condition() } else { window.condition() };
                 format!("SELECT path FROM runs WHERE {condition} ORDER BY {order}, path LIMIT {limit}")
@@ -163,7 +164,7 @@ mod tests {
             let is_enough = |rows: &[Row]| rows.len() == limit;
             let rows = snapshot.rows_in_windows(windows.clone(), sql_in, &[], is_enough).await.unwrap();
             let paths: Vec<_> = rows.into_iter().map(|row| row.path).collect();
-            assert_eq!((paths.join(" ").as_str(), *queries.lock().unwrap()), (expected, expected_queries));
+            assert_eq!((paths.join(" ").as_str(), *queries.lock()), (expected, expected_queries));
         }
     }
 }

@@ -80,7 +80,7 @@ pub fn list_folder(root: &Path, path: &RunId) -> Option<(Vec<String>, Vec<Proble
     if !path.is_empty() && (is_run(&dir) || is_suite_run(&dir)) {
         return None;
     }
-    let Listing { mut folders, possible_run_files, problems } = Listing::read(root, path);
+    let FolderChildren { mut folders, possible_run_files, problems } = FolderChildren::read(root, path);
     folders.extend(possible_run_files);
     Some((folders, problems))
 }
@@ -125,7 +125,7 @@ fn search(root: &Path, path: &RunId) -> Discovery {
     }
     let dir = root.join(path);
     let modified = fs::symlink_metadata(&dir).and_then(|metadata| metadata.modified()).ok();
-    let Listing { mut folders, mut possible_run_files, problems } = Listing::read(root, path);
+    let FolderChildren { mut folders, mut possible_run_files, problems } = FolderChildren::read(root, path);
     let mut found = Discovery { problems, ..Discovery::default() };
     let has_cases_folder = folders.iter().any(|name| name == CASES_FOLDER);
     let is_suite_run = !path.is_empty() && looks_like_suite_run(&dir, has_cases_folder);
@@ -159,8 +159,11 @@ fn search_suite_run(root: &Path, path: &RunId, has_cases_folder: bool) -> Discov
     let dir = root.join(path);
     let mut stamp = StampBuilder::default();
     stamp.add_suite_run_files(&dir);
-    let mut listing =
-        if has_cases_folder { Listing::read(root, &path.join(CASES_FOLDER)) } else { Listing::default() };
+    let mut listing = if has_cases_folder {
+        FolderChildren::read(root, &path.join(CASES_FOLDER))
+    } else {
+        FolderChildren::default()
+    };
     listing.folders.sort_unstable();
     let mut found = Discovery { problems: listing.problems, ..Discovery::default() };
     let mut cases = Vec::new();
@@ -177,13 +180,13 @@ fn search_suite_run(root: &Path, path: &RunId, has_cases_folder: bool) -> Discov
 
 /// The children of one folder that are worth searching.
 #[derive(Default)]
-struct Listing {
+struct FolderChildren {
     folders: Vec<String>,
     possible_run_files: Vec<String>,
     problems: Vec<Problem>,
 }
 
-impl Listing {
+impl FolderChildren {
     fn read(root: &Path, path: &RunId) -> Self {
         let mut listing = Self::default();
         match fs::read_dir(root.join(path)) {

@@ -56,8 +56,8 @@ pub use open::{
 pub use review::{EFFECTIVE_STATUS, InvalidNote, NoteError, RUNS_WITH_A_VERDICT, Review};
 pub use run_id::RunId;
 pub use run_store::{
-    EntryListing, FetchedPath, ListedEntry, ListedSuiteRun, LocalFolder, MediaChoice, OpenError, Optional,
-    RunSelection, RunStore, StoreError, SuiteRunOutline,
+    EntryListing, FetchedPath, ListedEntry, ListedSuiteRun, LocalFolder, MediaChoice, OpenError,
+    OpenResultExt, RunSelection, RunStore, StoreError, SuiteRunOutline,
 };
 pub use stamp::{stamp_of_all_files, stamp_of_own_files, stamp_of_run};
 pub use start_time::{started_at, time_to_order_by};

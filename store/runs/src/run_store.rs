@@ -74,7 +74,7 @@ impl From<OpenError> for io::Error {
 }
 
 /// Lets a caller accept a missing path without also hiding a failure of the team store.
-pub trait Optional<T> {
+pub trait OpenResultExt<T> {
     /// Turns [`OpenError::NotFound`] into `None`.
     fn optional(self) -> Result<Option<T>, StoreError>;
 
@@ -82,7 +82,7 @@ pub trait Optional<T> {
     fn if_logs_exist(self) -> Result<Option<T>, StoreError>;
 }
 
-impl<T> Optional<T> for Result<T, OpenError> {
+impl<T> OpenResultExt<T> for Result<T, OpenError> {
     fn optional(self) -> Result<Option<T>, StoreError> {
         match self {
             Ok(value) => Ok(Some(value)),

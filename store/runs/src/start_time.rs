@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use events::{Event, Redactor, Timestamp, is_in_the_future, read_log};
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use crate::layout::{self, SUITE_LOG, TRACE_LOG};
@@ -23,7 +24,7 @@ static CACHE: LazyLock<Mutex<HashMap<PathBuf, (SystemTime, Timestamp)>>> = LazyL
 
 /// Returns the recorded UTC time at which the run or suite run in `dir` began.
 pub fn started_at(dir: &Path) -> Option<Timestamp> {
-    let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+    let cache = || CACHE.lock();
     let modified = dir.metadata().and_then(|metadata| metadata.modified()).ok()?;
     if let Some((_, time)) = cache().get(dir).filter(|(then, _)| *then == modified) {
         return Some(*time);
@@ -73,11 +74,11 @@ pub(crate) fn last_time(log: &Path) -> Option<Timestamp> {
 
 fn time_of_line(line: &[u8]) -> Option<Timestamp> {
     #[derive(Deserialize)]
-    struct Line {
+    struct LineTime {
         v: u64,
         ts: Timestamp,
     }
-    serde_json::from_slice::<Line>(line).ok().filter(|line| line.v > 1).map(|line| line.ts)
+    serde_json::from_slice::<LineTime>(line).ok().filter(|line| line.v > 1).map(|line| line.ts)
 }
 
 /// Returns the first event of the log called `name` in `dir`, if that log is in our own format.

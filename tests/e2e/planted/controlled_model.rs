@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use proptest::prelude::RngExt;
 use proptest::test_runner::TestRng;
 use serde_json::{Value, json};
-use simulator::{Phone, PopUp};
+use simulator::{PopUp, SimulatedPhone};
 
 use crate::support::http::{read_request, respond};
 
@@ -13,7 +13,7 @@ const ADVERTS: [&str; 6] =
     ["今日特价", "满 99 包邮", "新人立减", "Flash sale", "会员日双倍积分", "Gift ideas"];
 
 pub struct ControlledModel<'a> {
-    pub phone: &'a Phone,
+    pub phone: &'a SimulatedPhone,
     listener: &'a TcpListener,
     waiting: Option<TcpStream>,
     /// The step whose screen the agent is looking at.
@@ -28,7 +28,12 @@ pub fn pop_up(swallows_the_tap: bool) -> Option<PopUp> {
 }
 
 impl<'a> ControlledModel<'a> {
-    pub fn new(phone: &'a Phone, listener: &'a TcpListener, noise: TestRng, rotation: Option<f64>) -> Self {
+    pub fn new(
+        phone: &'a SimulatedPhone,
+        listener: &'a TcpListener,
+        noise: TestRng,
+        rotation: Option<f64>,
+    ) -> Self {
         let mut model = Self { phone, listener, waiting: None, step: 0, noise, rotation };
         model.change_advert(1.0);
         phone.switch(|switches| switches.advert = switches.next_advert.take());

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::json;
-use simulator::Phone;
+use simulator::SimulatedPhone;
 
 use crate::support::suite::passing;
 use crate::support::{Lab, wait_until};
@@ -16,7 +16,7 @@ const KILLED: usize = 4;
 
 /// Returns the clients that typed on this phone, in order. The list comes from the phone's own inputs, so it
 /// does not depend on what the farm reports.
-fn clients_that_typed_on(phone: &Phone) -> Vec<usize> {
+fn clients_that_typed_on(phone: &SimulatedPhone) -> Vec<usize> {
     let client = |input: &String| input.strip_prefix("text client")?.split_once('x')?.0.parse().ok();
     let mut clients: Vec<_> = phone.state().inputs.iter().filter_map(client).collect();
     clients.dedup();

@@ -18,7 +18,7 @@ use runs::retention::RetentionPolicy;
 use runs::{Entry, EntryKind, Location, MediaChoice, RunId, RunStore};
 
 use super::bucket_model::BucketModel;
-use super::faulty_store::{Fault, FaultyStore};
+use super::faulty_store::{FaultyStore, InjectedFault};
 use super::{
     Answers, block_on, damage, entries_in, for_each_seed, no_progress, pick, random_note, rows, run_ids,
     shuffled,
@@ -218,9 +218,9 @@ impl Team {
         }
     }
 
-    fn random_fault(&mut self) -> Fault {
+    fn random_fault(&mut self) -> InjectedFault {
         let limit = 4usize << self.rng.u32(..4);
-        Fault {
+        InjectedFault {
             after_requests: self.rng.usize(..limit),
             counts_only_writes: self.rng.u8(..4) > 0,
             is_applied: self.rng.bool(),

@@ -15,7 +15,7 @@ use object_store::{
 
 /// Says which request fails, and how.
 #[derive(Clone, Copy, Debug)]
-pub struct Fault {
+pub struct InjectedFault {
     /// This many of the counted requests succeed first.
     pub after_requests: usize,
     /// If true, reads are not counted. They are most of the requests, but failing one changes nothing.
@@ -35,12 +35,12 @@ enum Access {
 #[derive(Clone, Debug)]
 pub struct FaultyStore {
     inner: Arc<dyn ObjectStore>,
-    fault: Fault,
+    fault: InjectedFault,
     counted_requests: Arc<AtomicUsize>,
 }
 
 impl FaultyStore {
-    pub fn new(inner: Arc<dyn ObjectStore>, fault: Fault) -> Self {
+    pub fn new(inner: Arc<dyn ObjectStore>, fault: InjectedFault) -> Self {
         Self { inner, fault, counted_requests: Arc::default() }
     }
 

@@ -21,7 +21,7 @@ use tonic::codec::CompressionEncoding::Gzip;
 use tonic_types::{ErrorDetails, StatusExt};
 
 #[derive(Clone, Debug)]
-pub enum Fault {
+pub enum InjectedFault {
     /// Fails with this HTTP status, or with this code over gRPC.
     Status(u16, tonic::Code),
     /// Asks the client to retry after this many seconds.
@@ -46,8 +46,8 @@ pub struct Received {
 #[derive(Default)]
 pub struct Record {
     /// The faults to inject into the next requests of each signal. `None` lets a request succeed.
-    pub faults: BTreeMap<&'static str, VecDeque<Option<Fault>>>,
-    pub always: Option<Fault>,
+    pub faults: BTreeMap<&'static str, VecDeque<Option<InjectedFault>>>,
+    pub always: Option<InjectedFault>,
     pub received: Vec<Received>,
 }
 
@@ -62,7 +62,7 @@ pub struct Collector {
 }
 
 impl Shared {
-    async fn take(&self, mut received: Received) -> Option<Fault> {
+    async fn take(&self, mut received: Received) -> Option<InjectedFault> {
         let fault = {
             let mut record = self.0.lock().unwrap();
             let fault = record
@@ -70,11 +70,11 @@ impl Shared {
                 .get_mut(&*received.signal)
                 .and_then(VecDeque::pop_front)
                 .unwrap_or(record.always.clone());
-            received.request.take_if(|_| !matches!(fault, None | Some(Fault::Reject(_))));
+            received.request.take_if(|_| !matches!(fault, None | Some(InjectedFault::Reject(_))));
             record.received.push(received);
             fault
         };
-        if matches!(fault, Some(Fault::Hang)) {
+        if matches!(fault, Some(InjectedFault::Hang)) {
             std::future::pending::<()>().await;
         }
         fault
@@ -98,8 +98,8 @@ impl Shared {
             })
             .await
         {
-            Some(Fault::Status(_, code)) => Err(tonic::Status::new(code, "as told")),
-            Some(Fault::Throttle(seconds)) => {
+            Some(InjectedFault::Status(_, code)) => Err(tonic::Status::new(code, "as told")),
+            Some(InjectedFault::Throttle(seconds)) => {
                 let details = ErrorDetails::with_retry_info(Some(Duration::from_secs(seconds)));
                 Err(tonic::Status::with_error_details(tonic::Code::ResourceExhausted, "slow down", details))
             }
@@ -108,8 +108,8 @@ impl Shared {
     }
 }
 
-fn reply(fault: Option<Fault>) -> Vec<u8> {
-    let Some(Fault::Reject(rejected_spans)) = fault else { return Vec::new() };
+fn reply(fault: Option<InjectedFault>) -> Vec<u8> {
+    let Some(InjectedFault::Reject(rejected_spans)) = fault else { return Vec::new() };
     let partial_success =
         Some(trace::ExportTracePartialSuccess { rejected_spans, error_message: "too old".into() });
     trace::ExportTraceServiceResponse { partial_success }.encode_to_vec()
@@ -173,11 +173,13 @@ async fn handle_http(State(shared): State<Shared>, uri: Uri, headers: HeaderMap,
         })
         .await
     {
-        Some(Fault::Status(code, _)) => (StatusCode::from_u16(code).unwrap(), "as told").into_response(),
-        Some(Fault::Throttle(seconds)) => {
+        Some(InjectedFault::Status(code, _)) => {
+            (StatusCode::from_u16(code).unwrap(), "as told").into_response()
+        }
+        Some(InjectedFault::Throttle(seconds)) => {
             (StatusCode::TOO_MANY_REQUESTS, [("retry-after", seconds)]).into_response()
         }
-        Some(Fault::WebPage) => axum::response::Html("<p>Sign in").into_response(),
+        Some(InjectedFault::WebPage) => axum::response::Html("<p>Sign in").into_response(),
         fault => ([("content-type", "application/x-protobuf")], reply(fault)).into_response(),
     }
 }
@@ -256,7 +258,11 @@ impl Collector {
         self.shared.0.lock().unwrap()
     }
 
-    pub fn inject_faults(&self, signal: &'static str, faults: impl IntoIterator<Item = Option<Fault>>) {
+    pub fn inject_faults(
+        &self,
+        signal: &'static str,
+        faults: impl IntoIterator<Item = Option<InjectedFault>>,
+    ) {
         self.record().faults.insert(signal, faults.into_iter().collect());
     }
 

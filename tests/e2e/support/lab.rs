@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
-use simulator::{Call, CustomPageRow, MODEL_NAME, Model, Phone, PhoneOptions, Simulator, Turn};
+use simulator::{Call, CustomPageRow, MODEL_NAME, Model, PhoneOptions, SimulatedPhone, Simulator, Turn};
 
 use super::{Output, Sandbox, files_under, read, wait_until, write};
 
@@ -52,7 +52,7 @@ impl Lab {
         lab
     }
 
-    pub fn phone(&self) -> &Phone {
+    pub fn phone(&self) -> &SimulatedPhone {
         self.simulator.phone(0)
     }
 

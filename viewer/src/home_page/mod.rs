@@ -17,7 +17,7 @@ use runs::OpenedRun;
 use crate::blocking::run_blocking;
 use crate::index_query::query_index;
 use crate::page::{Page, render};
-use crate::runs_folder::{Optional, RunsFolder};
+use crate::runs_folder::{OpenResultExt, RunsFolder};
 use crate::thumbnails::Thumbnail;
 use crate::{format, live, urls};
 use index::StoreError;

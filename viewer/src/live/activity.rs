@@ -9,19 +9,19 @@ use runs::layout::{CASES_FOLDER, INDEX_FOLDER};
 use runs::{Location, RunId};
 
 use crate::index_query::query_values;
-use crate::runs_folder::{Optional, RunsFolder};
+use crate::runs_folder::{OpenResultExt, RunsFolder};
 
 /// Home watches the folders of this many suites, those that ran last.
 const MAX_WATCHED_SUITES: usize = 50;
 
-pub(super) struct Activity {
+pub(super) struct RecentActivity {
     /// The paths of the runs and suite runs that are running.
     pub running: BTreeSet<String>,
     /// The folders to watch, the most important first. Some may not exist yet.
     pub folders: Vec<PathBuf>,
 }
 
-impl Activity {
+impl RecentActivity {
     /// Returns an activity that watches only the journal, which reports a change to a finished run. Watching such
     /// a run itself would keep `prune` from moving its parent folder on Windows.
     fn idle(folder: &RunsFolder) -> Self {
@@ -93,14 +93,15 @@ mod tests {
         let _logs = [test.begin_suite_run("shop/one"), test.begin_run("shop/one/cases/b", "Running")];
         finish(test.begin_run("shop/one/cases/a", "Finished"));
         finish(test.begin_run("single", "Finished"));
-        let check = |activity: Activity, folders: &[&str], running: &[&str]| {
+        let check = |activity: RecentActivity, folders: &[&str], running: &[&str]| {
             assert_eq!(activity.folders, folders.iter().map(|path| test.path(path)).collect::<Vec<_>>());
             assert_eq!(Vec::from_iter(activity.running), running);
         };
         let running = ["shop/one", "shop/one/cases/b"];
-        let home = Activity::of_root(&test.folder, test.folder.store.snapshot().unwrap()).await.unwrap();
+        let home =
+            RecentActivity::of_root(&test.folder, test.folder.store.snapshot().unwrap()).await.unwrap();
         check(home, &[".index", "", "shop", "shop/one/cases", "shop/one", "shop/one/cases/b"], &running);
-        let of_path = |path| Activity::of_path(&test.folder, path).unwrap();
+        let of_path = |path| RecentActivity::of_path(&test.folder, path).unwrap();
         check(of_path("shop/one"), &[".index", "shop/one", "shop/one/cases", "shop/one/cases/b"], &running);
         check(of_path("shop/one/cases/b"), &[".index", "shop/one/cases/b"], &running[1..]);
         check(of_path("shop/one/cases/a"), &[".index"], &[]);

@@ -17,12 +17,12 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use events::{SUITE_LOG, TRACE_LOG, is_being_written};
 use index::StoreError;
-use monitor::Announcement;
-pub(crate) use monitor::Monitors;
+pub(crate) use monitor::MonitorRegistry;
+use monitor::PageUpdate;
 use runs::{is_run, stamp_of_run};
 
 use crate::page::{Page, respond_blocking};
-use crate::runs_folder::{OpenError, Optional, RunsFolder, stamp_of_folder};
+use crate::runs_folder::{OpenError, OpenResultExt, RunsFolder, stamp_of_folder};
 
 /// A quiet stream sends a comment this often. That keeps tunnels open, and finds out when a page has gone.
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(10);
@@ -48,12 +48,12 @@ pub(crate) async fn respond_with_live_page(
 
 /// Streams the versions of the run or suite run that the `path` parameter names, or of the whole folder. The first
 /// event has the current version.
-pub(crate) async fn stream_changes(State(monitors): State<Arc<Monitors>>, page: Page) -> Response {
+pub(crate) async fn stream_changes(State(monitors): State<Arc<MonitorRegistry>>, page: Page) -> Response {
     let announcements = monitors.subscribe(page.parameter("path"));
     let events = futures::stream::unfold(announcements, |mut announcements| async move {
         let event = match announcements.next().await? {
-            Announcement::Current { version, .. } => Event::default().event("version").data(version),
-            Announcement::Unavailable { reason } => Event::default().event("unavailable").data(reason),
+            PageUpdate::Current { version, .. } => Event::default().event("version").data(version),
+            PageUpdate::Unavailable { reason } => Event::default().event("unavailable").data(reason),
         };
         Some((Ok::<_, Infallible>(event), announcements))
     });

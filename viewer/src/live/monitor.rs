@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use index::{IndexError, StoreError};
+use parking_lot::Mutex;
 use query::QueryError;
 use tokio::sync::{Notify, watch};
 
-use super::activity::Activity;
+use super::activity::RecentActivity;
 use super::watcher::FolderWatcher;
 use super::{read_version, root_version};
 use crate::blocking::run_blocking;
@@ -28,7 +29,7 @@ const PAUSE_PER_CHECK_TIME: u32 = 4;
 
 /// What a monitor tells its pages, whenever it differs from the last time.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Announcement {
+pub(super) enum PageUpdate {
     /// `running` is included so that the same version is announced again when a run stops without changing it.
     Current {
         version: String,
@@ -50,14 +51,14 @@ enum CheckError {
 }
 
 /// The value is `None` until the first check has ended.
-type Announcer = watch::Sender<Option<Announcement>>;
+type UpdateSender = watch::Sender<Option<PageUpdate>>;
 
 /// One page's view of a monitor. A slow page skips to the latest announcement.
-pub(super) struct Subscription(watch::Receiver<Option<Announcement>>);
+pub(super) struct PageSubscription(watch::Receiver<Option<PageUpdate>>);
 
-impl Subscription {
+impl PageSubscription {
     /// Returns the current announcement on the first call, and then waits for each new one.
-    pub async fn next(&mut self) -> Option<Announcement> {
+    pub async fn next(&mut self) -> Option<PageUpdate> {
         loop {
             self.0.changed().await.ok()?;
             let latest = self.0.borrow_and_update().clone();
@@ -69,28 +70,28 @@ impl Subscription {
 }
 
 /// The monitors of all paths that are followed. A monitor ends when its last page has closed.
-pub(crate) struct Monitors {
+pub(crate) struct MonitorRegistry {
     folder: Arc<RunsFolder>,
     watcher: FolderWatcher,
     /// Each monitor's task owns its sender. If the task panics, its streams end, and their pages connect again.
-    by_path: Mutex<HashMap<String, Weak<Announcer>>>,
+    by_path: Mutex<HashMap<String, Weak<UpdateSender>>>,
 }
 
-impl Monitors {
+impl MonitorRegistry {
     pub fn new(folder: Arc<RunsFolder>) -> Arc<Self> {
         Arc::new(Self { folder, watcher: FolderWatcher::default(), by_path: Mutex::default() })
     }
 
     /// Follows the run or suite run at `path`, or the whole folder if `path` is empty.
-    pub(super) fn subscribe(self: &Arc<Self>, path: &str) -> Subscription {
-        let mut by_path = self.by_path.lock().unwrap_or_else(PoisonError::into_inner);
+    pub(super) fn subscribe(self: &Arc<Self>, path: &str) -> PageSubscription {
+        let mut by_path = self.by_path.lock();
         let mut receiver = match by_path.get(path).and_then(Weak::upgrade) {
             Some(announcer) => announcer.subscribe(),
             None => {
                 let (announcer, receiver) = watch::channel(None);
                 let announcer = Arc::new(announcer);
                 by_path.insert(path.to_owned(), Arc::downgrade(&announcer));
-                let monitor = Monitor {
+                let monitor = PathMonitor {
                     monitors: self.clone(),
                     path: path.to_owned(),
                     announcer,
@@ -102,21 +103,21 @@ impl Monitors {
             }
         };
         receiver.mark_changed();
-        Subscription(receiver)
+        PageSubscription(receiver)
     }
 }
 
-struct Monitor {
-    monitors: Arc<Monitors>,
+struct PathMonitor {
+    monitors: Arc<MonitorRegistry>,
     path: String,
-    announcer: Arc<Announcer>,
+    announcer: Arc<UpdateSender>,
     /// The watcher wakes this. It remembers one wake-up, however many arrive during a check or a pause.
     changed: Arc<Notify>,
     /// The version that the last check found, and the activity at that time.
-    known: Option<(String, Activity)>,
+    known: Option<(String, RecentActivity)>,
 }
 
-impl Monitor {
+impl PathMonitor {
     async fn run(mut self) {
         let mut quiet_time = MIN_PAUSE;
         while !self.unregister_if_unused() {
@@ -124,7 +125,7 @@ impl Monitor {
             let announcement = self
                 .check()
                 .await
-                .unwrap_or_else(|error| Announcement::Unavailable { reason: error.to_string() });
+                .unwrap_or_else(|error| PageUpdate::Unavailable { reason: error.to_string() });
             let announcement = Some(announcement);
             if *self.announcer.borrow() != announcement {
                 self.announcer.send_replace(announcement);
@@ -143,7 +144,7 @@ impl Monitor {
 
     /// Returns true if no page follows the path any more. The next page that does will then start a new monitor.
     fn unregister_if_unused(&self) -> bool {
-        let mut by_path = self.monitors.by_path.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut by_path = self.monitors.by_path.lock();
         let is_unused = self.announcer.is_closed();
         if is_unused {
             by_path.remove(&self.path);
@@ -151,7 +152,7 @@ impl Monitor {
         is_unused
     }
 
-    async fn check(&mut self) -> Result<Announcement, CheckError> {
+    async fn check(&mut self) -> Result<PageUpdate, CheckError> {
         let version = self.read_version().await?;
         let activity = match self.known.take() {
             // While nothing runs, nothing can change without changing the version.
@@ -163,7 +164,7 @@ impl Monitor {
         }
         let running = activity.running.clone();
         self.known = Some((version.clone(), activity));
-        Ok(Announcement::Current { version, running })
+        Ok(PageUpdate::Current { version, running })
     }
 
     async fn read_version(&self) -> Result<String, CheckError> {
@@ -174,12 +175,15 @@ impl Monitor {
         Ok(run_blocking(move || read_version(&folder, &path)).await?)
     }
 
-    async fn find_activity(&self) -> Result<Activity, CheckError> {
+    async fn find_activity(&self) -> Result<RecentActivity, CheckError> {
         let (folder, path) = (self.monitors.folder.clone(), self.path.clone());
         if path.is_empty() {
-            return Ok(folder.store.with_snapshot(|snapshot| Activity::of_root(&folder, snapshot)).await?);
+            return Ok(folder
+                .store
+                .with_snapshot(|snapshot| RecentActivity::of_root(&folder, snapshot))
+                .await?);
         }
-        Ok(run_blocking(move || Activity::of_path(&folder, &path)).await?)
+        Ok(run_blocking(move || RecentActivity::of_path(&folder, &path)).await?)
     }
 
     async fn watch(&self, folders: Vec<PathBuf>) {
@@ -194,9 +198,9 @@ mod tests {
     use crate::test_folder::TestFolder;
 
     /// Returns the version and the running paths. The time limit only keeps a broken monitor from hanging the test.
-    async fn next(subscription: &mut Subscription) -> (String, Vec<String>) {
+    async fn next(subscription: &mut PageSubscription) -> (String, Vec<String>) {
         match tokio::time::timeout(Duration::from_secs(60), subscription.next()).await.unwrap() {
-            Some(Announcement::Current { version, running }) => (version, Vec::from_iter(running)),
+            Some(PageUpdate::Current { version, running }) => (version, Vec::from_iter(running)),
             other => panic!("the monitor announced {other:?}"),
         }
     }
@@ -204,8 +208,8 @@ mod tests {
     #[tokio::test]
     async fn pages_share_one_monitor_which_reports_new_and_killed_runs_and_ends_with_them() {
         let test = TestFolder::new();
-        let monitors = Monitors::new(test.folder.clone());
-        let monitor_count = || monitors.by_path.lock().unwrap().len();
+        let monitors = MonitorRegistry::new(test.folder.clone());
+        let monitor_count = || monitors.by_path.lock().len();
         let mut pages: Vec<_> = (0..200).map(|_| monitors.subscribe("")).collect();
         let (empty, _) = next(&mut pages[0]).await;
         assert_eq!(monitor_count(), 1);

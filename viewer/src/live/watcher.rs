@@ -4,10 +4,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use notify::event::{AccessKind, AccessMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use parking_lot::Mutex;
 use runs::layout::{INDEX_FOLDER, INDEX_JOURNAL_FILE};
 use tokio::sync::Notify;
 
@@ -25,19 +26,15 @@ pub(super) struct FolderWatcher {
     listeners: Arc<Mutex<Listeners>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl FolderWatcher {
     /// Wakes `listener` when something changes directly in one of `folders`, and no longer for any other
     /// folder. At the limit, the last of `folders` are left out. This blocks.
     pub fn set_folders(&self, listener: &Arc<Notify>, folders: &[PathBuf]) {
-        let mut system = lock(&self.system);
-        let (unused, new) = update_listeners(&mut lock(&self.listeners), listener, folders);
+        let mut system = self.system.lock();
+        let (unused, new) = update_listeners(&mut self.listeners.lock(), listener, folders);
         if system.is_none() && !new.is_empty() {
             let listeners = self.listeners.clone();
-            let handle = move |event: notify::Result<Event>| wake(&lock(&listeners), event.ok());
+            let handle = move |event: notify::Result<Event>| wake(&listeners.lock(), event.ok());
             *system = notify::recommended_watcher(handle)
                 .inspect_err(|error| tracing::debug!("folders cannot be watched: {error}"))
                 .ok();
@@ -54,7 +51,7 @@ impl FolderWatcher {
             let is_watched = folder.is_dir() && system.as_mut().is_some_and(watch);
             if !is_watched {
                 // The next call tries again, because the folder may exist by then.
-                lock(&self.listeners).remove(&folder);
+                self.listeners.lock().remove(&folder);
             }
         }
     }

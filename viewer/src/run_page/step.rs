@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use askama::Template;
 use events::{
-    Block, BlockKind, Bounds, LlmCall, RunFiles, Screen, ScreenKeys, ScreenSeen, Step, Timed, ToolName,
+    BlockKind, Bounds, LlmCall, PromptBlock, RunFiles, Screen, ScreenKeys, ScreenSeen, Step, Timed, ToolName,
     ToolUse,
 };
 use runs::OpenedRun;
@@ -152,7 +152,7 @@ fn screen_lines(screen: &Screen) -> Vec<(&str, Option<Bounds>)> {
 pub(crate) struct CallView<'a> {
     pub call: &'a LlmCall,
     /// Each block of the prompt, and whether the previous call had that block too.
-    pub blocks: Vec<(&'a Block, bool)>,
+    pub blocks: Vec<(&'a PromptBlock, bool)>,
     /// The index of the first block that differs from the previous call. The provider's prompt cache
     /// cannot help from there on.
     pub first_change: Option<usize>,
@@ -175,7 +175,7 @@ impl<'a> CallView<'a> {
     }
 
     /// Returns the URL of a block's image, if the block names an image file of the run at `path`.
-    pub fn image_url(&self, path: &str, block: &Block) -> Option<String> {
+    pub fn image_url(&self, path: &str, block: &PromptBlock) -> Option<String> {
         let name = block.text.as_deref()?;
         (block.kind == BlockKind::Image && RunFiles::is_plain_name(name)).then(|| urls::file(path, name))
     }

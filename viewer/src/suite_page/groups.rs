@@ -7,7 +7,7 @@ use super::rows::CaseRow;
 use crate::divergence::{ComparedRun, DivergenceView};
 use crate::opened_suite_run::OpenedSuiteRun;
 use crate::page::Page;
-use crate::runs_folder::{Optional, RunsFolder};
+use crate::runs_folder::{OpenResultExt, RunsFolder};
 use index::StoreError;
 
 /// Cases that failed for the same cause.

@@ -20,11 +20,12 @@ mod text_commands;
 mod typing;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use events::{Action, DeviceNotice, DeviceOp, Key};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -159,7 +160,7 @@ impl HarmonyDevice {
 impl SharedPhone {
     /// Locks the state. The guard must never be held across an `await`.
     fn state(&self) -> MutexGuard<'_, ConnectionState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Opens the socket, undoes the changes of killed runs, wakes the phone, and starts the background tasks.
@@ -339,7 +340,7 @@ impl Device for HarmonyDevice {
     }
 
     fn read_ahead(&self, screenshot: bool, settle: SettleOptions) {
-        let mut background = self.background.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut background = self.background.lock();
         let Some(tasks) = background.as_mut() else { return };
         if !self.phone.state().read_history.is_slow() {
             return;
@@ -386,7 +387,7 @@ impl Device for HarmonyDevice {
     }
 
     async fn close(&self) -> Result<()> {
-        let background = self.background.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let background = self.background.lock().take();
         let Some(mut background) = background else { return Ok(()) };
         background.shutdown().await;
         self.phone.restore_and_disconnect().await

@@ -13,7 +13,7 @@ use super::{POLL_INTERVAL, SharedPhone};
 use crate::error::ignore_unless_lost;
 use crate::hdc::Command;
 use crate::parsers::logs::{self, FaultLogEntry};
-use crate::perception::Scene;
+use crate::perception::LayeredLayout;
 use crate::{LogLine, ModalKind, Result};
 
 const OVERLAY_TAGS: &str = "AceOverlay,AceFocus";
@@ -67,7 +67,7 @@ struct OverlayState {
 
 impl NoticeTracker {
     /// Announces any toast or dialog in `scene` that was not in the previous layout.
-    pub fn record_scene(&mut self, scene: &Scene) {
+    pub fn record_scene(&mut self, scene: &LayeredLayout) {
         for kind in [OverlayKind::Toast, OverlayKind::Dialog] {
             let Some(texts) = scene.overlay_texts(kind.modal_kind()) else {
                 self.overlay(kind).showing = None;

@@ -12,7 +12,7 @@ use crate::error::ignore_unless_lost;
 use crate::geometry::BoundsGeometry;
 use crate::hdc::Command;
 use crate::parsers::display;
-use crate::perception::Scene;
+use crate::perception::LayeredLayout;
 use crate::{DeviceError, LayoutNode, Pin, Result, Visibility};
 
 /// The screen timeout while connected. It is finite, because a run that is killed cannot restore it.
@@ -84,7 +84,7 @@ impl SharedPhone {
     }
 
     /// Taps the PIN on the keypad if all of its characters are there, and otherwise types it.
-    async fn enter_pin(&self, pin: &Pin, scene: &Scene) -> Result<()> {
+    async fn enter_pin(&self, pin: &Pin, scene: &LayeredLayout) -> Result<()> {
         match pin.expose().chars().map(|digit| keypad_key(scene, digit)).collect::<Option<Vec<_>>>() {
             Some(keys) => {
                 for key in keys {
@@ -168,7 +168,7 @@ impl SharedPhone {
     }
 }
 
-fn asks_for_pin(scene: &Scene) -> bool {
+fn asks_for_pin(scene: &LayeredLayout) -> bool {
     let takes_pin = |node: &LayoutNode| {
         node.visibility == Visibility::Visible && (node.id == KEYPAD_ID || node.is_editable())
     };
@@ -177,7 +177,7 @@ fn asks_for_pin(scene: &Scene) -> bool {
 
 /// Returns the position of the key for `digit`. Only the keypad is searched, because the lock screen's clock
 /// has single digits too.
-fn keypad_key(scene: &Scene, digit: char) -> Option<Point> {
+fn keypad_key(scene: &LayeredLayout, digit: char) -> Option<Point> {
     let keypad = scene.nodes().iter().position(|node| node.id == KEYPAD_ID)?;
     let is_key = |node: &&LayoutNode| {
         digit.is_ascii_digit() && node.visibility == Visibility::Visible && node.label().chars().eq([digit])

@@ -11,7 +11,7 @@ use super::{SharedPhone, WithTransport, via_shell};
 use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
 use crate::parsers::bundles;
-use crate::perception::Scene;
+use crate::perception::LayeredLayout;
 use crate::{DeviceError, FoldState, Result, ScreenSnapshot, SettleOptions, Size, UnsettledAction};
 
 /// The pauses before each retry of a read. A read can fail while one window replaces another.
@@ -50,7 +50,7 @@ pub(crate) async fn take_screenshot(shell: &Shell) -> Result<Vec<u8>> {
 
 impl SharedPhone {
     /// Reads the screen at once, for use inside an action. The read is not reported to the observer.
-    pub(super) async fn read_scene(&self) -> Result<Scene> {
+    pub(super) async fn read_scene(&self) -> Result<LayeredLayout> {
         let ((_, scene), _transport) = with_retries(|| self.dump()).await?;
         Ok(scene)
     }
@@ -187,11 +187,11 @@ impl SharedPhone {
     }
 
     /// Reads and parses one layout, and updates the state from it.
-    async fn dump(&self) -> WithTransport<(LayoutRead, Scene)> {
+    async fn dump(&self) -> WithTransport<(LayoutRead, LayeredLayout)> {
         let mut uitest = self.uitest.lock().await;
         let requested_at = Instant::now();
         let (json, transport) = uitest.layout().await?;
-        let scene = Scene::parse(&json)?;
+        let scene = LayeredLayout::parse(&json)?;
         let fingerprint = scene.fingerprint();
         let app = scene.app().map(Into::into);
         let size = scene.layout.size;

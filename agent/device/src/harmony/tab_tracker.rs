@@ -1,7 +1,7 @@
 //! Remembers the selected tab while the keyboard is shown, because uitest then leaves the tab bar out of the
 //! layout.
 
-use crate::perception::Scene;
+use crate::perception::LayeredLayout;
 
 #[derive(Default)]
 pub(super) struct TabTracker {
@@ -16,16 +16,16 @@ impl TabTracker {
             self.earlier_layout = memchr::memmem::find(layout, b"TabBar").map(|_| layout.clone());
             return;
         };
-        let earlier = self.earlier_layout.as_deref().and_then(|earlier| Scene::parse(earlier).ok());
+        let earlier = self.earlier_layout.as_deref().and_then(|earlier| LayeredLayout::parse(earlier).ok());
         if let Some(tab) = earlier.and_then(|earlier| scene.tab_under_keyboard(&earlier)) {
-            Scene::add_covered_tab(layout, &tab);
+            LayeredLayout::add_covered_tab(layout, &tab);
         }
     }
 }
 
-fn parse_if_keyboard_is_up(layout: &[u8]) -> Option<Scene> {
-    if !Scene::may_show_keyboard(layout) {
+fn parse_if_keyboard_is_up(layout: &[u8]) -> Option<LayeredLayout> {
+    if !LayeredLayout::may_show_keyboard(layout) {
         return None;
     }
-    Scene::parse(layout).ok().filter(|scene| scene.keyboard().is_up())
+    LayeredLayout::parse(layout).ok().filter(|scene| scene.keyboard().is_up())
 }

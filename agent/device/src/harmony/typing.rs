@@ -9,7 +9,7 @@ use super::read_back::{CursorPosition, ReadBack};
 use super::text_commands::is_printable_ascii;
 use super::{SharedPhone, poll_until};
 use crate::geometry::BoundsGeometry;
-use crate::perception::Scene;
+use crate::perception::LayeredLayout;
 use crate::{ActionOutcome, DeviceError, Keyboard, LayoutNode, Quoted, Result};
 
 const MAX_BYTES: usize = 20_000;
@@ -83,13 +83,14 @@ impl SharedPhone {
     /// Removes a pasted secret from the clipboard. No command empties the clipboard, so an invisible
     /// character is pasted and then deleted.
     async fn clear_clipboard(&self) -> Result<()> {
-        let content = |scene: &Scene| scene.focused_field().map(|field| field.text.clone());
+        let content = |scene: &LayeredLayout| scene.focused_field().map(|field| field.text.clone());
         let before = self.read_scene().await?;
         self.type_piece(ZERO_WIDTH_SPACE, before.focused_field().map(point_near_end)).await?;
         let Some(held) = content(&before) else { return Ok(()) };
         // A field that is full, or that filters its input, rejects the character, and Backspace would then
         // delete a real one. A field that reports no text is assumed to have taken it.
-        let has_taken_it = |scene: &Scene| held.is_empty() || content(scene).is_some_and(|now| now != held);
+        let has_taken_it =
+            |scene: &LayeredLayout| held.is_empty() || content(scene).is_some_and(|now| now != held);
         if has_taken_it(&poll_until(READ_BACK_TIMEOUT, || self.read_scene(), has_taken_it).await?) {
             self.press(&[Key::BACKSPACE]).await?;
         }
@@ -98,11 +99,11 @@ impl SharedPhone {
 
     /// Waits until a field has the focus, and returns the screen. Right after a tap, the previous field may
     /// still have the focus, so the field must be at `tapped`.
-    async fn await_focus(&self, tapped: Option<Point>) -> Result<Scene> {
+    async fn await_focus(&self, tapped: Option<Point>) -> Result<LayeredLayout> {
         let before = self.state().fingerprint;
         let started = Instant::now();
         let mut previous = before;
-        let has_focus = |scene: &Scene| {
+        let has_focus = |scene: &LayeredLayout| {
             let current = Some(scene.fingerprint());
             // The keyboard may push the field away from the tapped point, so a screen that has changed and
             // is steady is accepted too.
@@ -130,7 +131,7 @@ impl SharedPhone {
         text: &Text,
         cursor: CursorPosition,
     ) -> Result<ActionOutcome> {
-        let classify = |scene: &Scene| {
+        let classify = |scene: &LayeredLayout| {
             let is_same = |now: &&LayoutNode| {
                 (&now.class, &now.id, now.bounds.left) == (&field.class, &field.id, field.bounds.left)
             };
@@ -170,7 +171,7 @@ impl SharedPhone {
 
 /// Returns true if `point` is on `field`. A search box's icon and padding count as part of the field inside
 /// it.
-fn is_on_field(scene: &Scene, field: &LayoutNode, point: Point) -> bool {
+fn is_on_field(scene: &LayeredLayout, field: &LayoutNode, point: Point) -> bool {
     let frame = field.parent.map(|parent| &scene.nodes()[parent]).filter(|parent| parent.class == "Search");
     frame.unwrap_or(field).bounds.contains(point.x, point.y)
 }

@@ -11,9 +11,10 @@ mod wire;
 use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -64,7 +65,7 @@ impl Hdc {
     }
 
     pub(crate) fn refused_pins(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.refused_pins.lock().unwrap_or_else(PoisonError::into_inner)
+        self.refused_pins.lock()
     }
 
     /// Returns the server's address as `host:port`.

@@ -4,7 +4,7 @@ use events::{Bounds, Element, ElementKind};
 
 use super::node::strip_invisible;
 use super::outline::{ItemKind, OutlineItem};
-use super::scene::Scene;
+use super::scene::LayeredLayout;
 use super::{Visibility, WindowRole};
 
 /// An element counts as clipped only if more than this many pixels are cut off a side. Smaller differences
@@ -19,7 +19,7 @@ pub(super) struct ElementListing {
 }
 
 impl ElementListing {
-    pub fn new(scene: &Scene, items: Vec<OutlineItem>) -> Self {
+    pub fn new(scene: &LayeredLayout, items: Vec<OutlineItem>) -> Self {
         let mut listing = Self::default();
         let mut pending: Vec<_> = items.into_iter().rev().map(|item| (item, 0)).collect();
         while let Some((mut item, depth)) = pending.pop() {
@@ -29,7 +29,7 @@ impl ElementListing {
         listing
     }
 
-    fn add(&mut self, scene: &Scene, mut item: OutlineItem, depth: u32) {
+    fn add(&mut self, scene: &LayeredLayout, mut item: OutlineItem, depth: u32) {
         let node = &scene.nodes()[item.node];
         let is_group = item.kind == ItemKind::Group;
         if !is_group {

@@ -26,7 +26,7 @@ use thiserror::Error;
 pub use self::layout::LayoutError;
 use self::listing::ElementListing;
 pub use self::node::{LayoutNode, Visibility, WindowRole};
-pub(crate) use self::scene::Scene;
+pub(crate) use self::scene::LayeredLayout;
 pub use self::screen_state::{Keyboard, ModalKind, Page};
 pub use self::text::Quoted;
 use self::text::ScreenText;
@@ -169,7 +169,7 @@ pub(crate) fn perceive_with(
     snapshot: Option<&ScreenSnapshot>,
     picture: Option<Size>,
 ) -> Result<Perception, LayoutError> {
-    let scene = Scene::parse(layout)?;
+    let scene = LayeredLayout::parse(layout)?;
     let ElementListing { elements, targets } = ElementListing::new(&scene, outline::outline(&scene, options));
     let size = scene.layout.size;
     let mut screen = Perception {

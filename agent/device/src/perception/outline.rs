@@ -4,7 +4,7 @@
 use events::Bounds;
 
 use super::node::strip_invisible;
-use super::scene::Scene;
+use super::scene::LayeredLayout;
 use super::{LayoutNode, ModalKind, PerceiveOptions, Visibility, WindowRole};
 use crate::geometry::BoundsGeometry;
 
@@ -38,7 +38,7 @@ pub(super) struct OutlineItem {
 }
 
 /// Returns the top-level items of all windows, starting with the window in front.
-pub(super) fn outline(scene: &Scene, options: &PerceiveOptions) -> Vec<OutlineItem> {
+pub(super) fn outline(scene: &LayeredLayout, options: &PerceiveOptions) -> Vec<OutlineItem> {
     let outliner = Outliner { scene, simplify: options.simplify_tree, filter: options.filter_tree };
     let front = scene.front_window();
     let mut windows: Vec<_> = scene.layout.windows().collect();
@@ -51,7 +51,7 @@ pub(super) fn outline(scene: &Scene, options: &PerceiveOptions) -> Vec<OutlineIt
 }
 
 struct Outliner<'a> {
-    scene: &'a Scene,
+    scene: &'a LayeredLayout,
     simplify: bool,
     filter: bool,
 }

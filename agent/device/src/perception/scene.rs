@@ -17,7 +17,7 @@ const MIN_BACKDROP_OPACITY: f32 = 0.15;
 const COVERED_TAB_PREFIX: &str = r#"{"harmonyrunCoveredTab":"#;
 
 /// A layout, together with its drawing order and what covers each node.
-pub(crate) struct Scene {
+pub(crate) struct LayeredLayout {
     pub layout: Layout,
     /// For each node, the bounding box of its visible part.
     pub(super) visible_bounds: Vec<Option<Bounds>>,
@@ -41,7 +41,7 @@ struct CoveringArea {
     hides: bool,
 }
 
-impl Scene {
+impl LayeredLayout {
     pub fn parse(json: &[u8]) -> Result<Self, LayoutError> {
         let mut layout = Layout::parse(json)?;
         windows::assign_roles(&mut layout);

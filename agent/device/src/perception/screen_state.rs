@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::scene::Scene;
+use super::scene::LayeredLayout;
 use super::windows::{KEYBOARD_BUNDLES, KEYBOARD_PANEL, SYSTEM_UI};
 use super::{LayoutNode, Visibility, WindowRole};
 use crate::geometry::BoundsGeometry;
@@ -93,7 +93,7 @@ impl Keyboard {
     }
 }
 
-impl Scene {
+impl LayeredLayout {
     /// Returns the window in front. In order of preference, that is the lock screen, the focused window, a
     /// window that is not the system's, and the largest window. The keyboard and the status bar never count.
     pub(super) fn front_window(&self) -> Option<usize> {

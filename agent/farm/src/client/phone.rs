@@ -1,7 +1,7 @@
 //! Implements [`Device`] for a leased phone.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,6 +10,7 @@ use device::{
     SettleOptions, UnsettledAction,
 };
 use events::{Action, DeviceNotice, DeviceOp};
+use parking_lot::{Mutex, MutexGuard};
 use remote_api::UiEvent;
 use reqwest::Method;
 use serde::de::DeserializeOwned;
@@ -51,7 +52,7 @@ impl RemotePhone {
     }
 
     fn state(&self) -> MutexGuard<'_, ConnectionState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Runs `work`, and then reports it to the observer as the operation `op`.

@@ -1,9 +1,10 @@
 //! Tracks one lease on the host: when it expires, why it ended, and whose turn it is on the phone.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use device::{Device, DeviceError, DeviceFacts, HarmonyDevice};
+use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -73,12 +74,12 @@ impl Lease {
     }
 
     fn expires_at(&self) -> Instant {
-        *self.expires_at.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.expires_at.lock()
     }
 
     /// Restarts the TTL. Fails if the lease has already ended.
     pub fn renew(&self) -> Result<(), HostError> {
-        *self.expires_at.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now() + self.ttl;
+        *self.expires_at.lock() = Instant::now() + self.ttl;
         if self.ended.is_cancelled() { Err(HostError::LeaseEnded) } else { Ok(()) }
     }
 

@@ -1,11 +1,12 @@
 //! Lists the host's phones, and grants leases on them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use device::{DeviceError, DeviceFacts, Reservation};
 use futures::future::join_all;
+use parking_lot::{Mutex, MutexGuard};
 use remote_api::LocalDevices;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -38,11 +39,11 @@ impl LeaseManager {
     }
 
     fn table(&self) -> MutexGuard<'_, LeaseTable<Reservation, Arc<Lease>>> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+        self.table.lock()
     }
 
     fn facts(&self) -> MutexGuard<'_, HashMap<String, DeviceFacts>> {
-        self.facts.lock().unwrap_or_else(PoisonError::into_inner)
+        self.facts.lock()
     }
 
     /// Asks hdc on every call, so that the result follows phones as they are plugged in and out.

@@ -215,7 +215,7 @@ mod tests {
 
     use super::*;
     use crate::prompt::Prompt;
-    use crate::{Message, Request};
+    use crate::{Message, ModelRequest};
 
     /// Builds the request body for a hosted provider, without sending it.
     fn body_at(url: &str) -> Value {
@@ -227,7 +227,7 @@ mod tests {
         let turn = serde_json::from_str(r#"{"call_id":"c","tool_calls":[{"call_id":"c-1","name":"back"}]}"#)
             .unwrap();
         let messages = vec![Message::user("Go"), Message::CacheAnchor, Message::assistant(turn, false)];
-        let request = Request { messages, ..Request::default() };
+        let request = ModelRequest { messages, ..ModelRequest::default() };
         let mut prompt = Prompt::new(&request, settings.cache_marks);
         prompt.restrict_to(settings.capabilities);
         settings.capabilities.protocol.build_body(&settings, &prompt, None, false)

@@ -10,7 +10,7 @@ use events::{Basis, Bounds, normalize_lowercase, quotations};
 
 use super::clause::QuoteRole;
 use super::items::ScreenItems;
-use super::parse::{ParsedCheckpoint, Quote};
+use super::parse::{ParsedCheckpoint, QuotedText};
 use super::pattern::{AuthoredValues, NeighbourTexts, TextPattern, values_in};
 use super::{Check, CheckResult, ExpectedItem, ObservedScreen, SearchScope};
 use crate::target::enclosing_list;
@@ -109,7 +109,7 @@ impl RecordedCheckpoint {
     }
 
     /// Adds the check for one quote, and cites the items that show it.
-    fn add_quote_check(&mut self, quote: &Quote, basis: Basis, screen: &ObservedScreen) {
+    fn add_quote_check(&mut self, quote: &QuotedText, basis: Basis, screen: &ObservedScreen) {
         if quote.role == QuoteRole::Past {
             return;
         }

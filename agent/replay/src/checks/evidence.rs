@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::ObservedScreen;
 use super::clause::QuoteRole;
-use super::parse::{ParsedCheckpoint, Quote, SearchScope};
+use super::parse::{ParsedCheckpoint, QuotedText, SearchScope};
 use super::pattern::find_amount_label;
 use crate::texts::{has_a_digit, regex, states};
 
@@ -15,7 +15,7 @@ static WILDCARD: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u:\b)(?:N|[xX]+)(
 
 /// How far the screen supports a checkpoint that a model has passed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Evidence {
+pub enum CheckpointEvidence {
     /// The screen's elements and toasts confirm every quote of the checkpoint.
     Text,
     /// The checkpoint says more than its quotes can show, so the pass depends on the model's judgement.
@@ -43,7 +43,7 @@ impl MissingEvidence {
 }
 
 /// Compares the texts that `checkpoint` quotes or denies with `screen`.
-pub fn evaluate_evidence(checkpoint: &str, screen: &ObservedScreen) -> Evidence {
+pub fn evaluate_evidence(checkpoint: &str, screen: &ObservedScreen) -> CheckpointEvidence {
     let mut quotes = ParsedCheckpoint::parse(checkpoint).quotes;
     quotes.retain(|quote| quote.role != QuoteRole::Past);
     let mut reasons = Vec::new();
@@ -55,7 +55,7 @@ pub fn evaluate_evidence(checkpoint: &str, screen: &ObservedScreen) -> Evidence 
                 let reason = format!("the screen shows “{listed}”");
                 // Within a longer label, as 登录 is in 退出登录, the words may mean something else.
                 if quote.role == QuoteRole::Absent && screen.shows_denied(&listed, SearchScope::WholeLabel) {
-                    return Evidence::Contradicted(reason);
+                    return CheckpointEvidence::Contradicted(reason);
                 }
                 reasons.push(reason);
             }
@@ -69,11 +69,11 @@ pub fn evaluate_evidence(checkpoint: &str, screen: &ObservedScreen) -> Evidence 
             reasons.push(format!("“{listed}” is on the screen, but not beside “{label}”"));
         }
     }
-    let is_plain = |quote: &Quote| quote.role == QuoteRole::Shown || quote.role.is_a_denial();
+    let is_plain = |quote: &QuotedText| quote.role == QuoteRole::Shown || quote.role.is_a_denial();
     match reasons.into_iter().next() {
-        Some(reason) => Evidence::Missing(MissingEvidence { reason, missing }),
-        None if !quotes.is_empty() && quotes.iter().all(is_plain) => Evidence::Text,
-        None => Evidence::ModelOnly,
+        Some(reason) => CheckpointEvidence::Missing(MissingEvidence { reason, missing }),
+        None if !quotes.is_empty() && quotes.iter().all(is_plain) => CheckpointEvidence::Text,
+        None => CheckpointEvidence::ModelOnly,
     }
 }
 
@@ -82,7 +82,7 @@ pub fn evaluate_evidence(checkpoint: &str, screen: &ObservedScreen) -> Evidence 
 /// A checkpoint that only denies a text would also hold on a blank page, so it does not count.
 pub fn is_decidable_by_text(checkpoint: &str) -> bool {
     let ParsedCheckpoint { quotes, is_only_quotes, .. } = ParsedCheckpoint::parse(checkpoint);
-    let is_shown_anywhere = |quote: &Quote| quote.role == QuoteRole::Shown && quote.is_anywhere;
+    let is_shown_anywhere = |quote: &QuotedText| quote.role == QuoteRole::Shown && quote.is_anywhere;
     is_only_quotes
         && quotes.iter().any(is_shown_anywhere)
         && quotes.iter().all(|quote| {
@@ -91,7 +91,7 @@ pub fn is_decidable_by_text(checkpoint: &str) -> bool {
 }
 
 /// For `The total is "¥49"`, returns the word "total" if the screen has that label, and the amount only elsewhere.
-fn label_without_its_amount<'a>(quote: &'a Quote, screen: &ObservedScreen) -> Option<&'a str> {
+fn label_without_its_amount<'a>(quote: &'a QuotedText, screen: &ObservedScreen) -> Option<&'a str> {
     let label = find_amount_label(&quote.subject)?;
     if !quote.alternatives.iter().all(|words| has_a_digit(words)) {
         return None;
@@ -107,7 +107,7 @@ fn label_without_its_amount<'a>(quote: &'a Quote, screen: &ObservedScreen) -> Op
     (!labels.is_empty() && !amounts.is_empty() && !is_beside_label).then_some(label)
 }
 
-fn is_shown(quote: &Quote, screen: &ObservedScreen) -> bool {
+fn is_shown(quote: &QuotedText, screen: &ObservedScreen) -> bool {
     quote.alternatives.iter().any(|words| {
         screen.page_shows(words)
             || screen.toast_age(words).is_some()

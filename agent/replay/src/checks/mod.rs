@@ -19,7 +19,7 @@ mod toasts;
 pub use check::{Check, CheckResult, ExpectedItem};
 pub use checkpoint::RecordedCheckpoint;
 pub(crate) use checkpoint::{JudgementKind, RecordedJudgement};
-pub use evidence::{Evidence, MissingEvidence, evaluate_evidence, is_decidable_by_text};
+pub use evidence::{CheckpointEvidence, MissingEvidence, evaluate_evidence, is_decidable_by_text};
 pub use items::{ElementState, Locator};
 pub use parse::SearchScope;
 pub use pattern::TextPattern;

@@ -59,7 +59,7 @@ pub enum SearchScope {
 
 /// A quoted text, or several of which any one will do.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Quote {
+pub(super) struct QuotedText {
     pub alternatives: Vec<String>,
     pub role: QuoteRole,
     pub scope: SearchScope,
@@ -71,7 +71,7 @@ pub(super) struct Quote {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct ParsedCheckpoint {
-    pub quotes: Vec<Quote>,
+    pub quotes: Vec<QuotedText>,
     /// The checkpoint says only that its quotes are shown or absent.
     pub is_only_quotes: bool,
     /// The checkpoint mentions colours, pictures or layout.
@@ -114,7 +114,7 @@ impl ParsedCheckpoint {
                 let is_followed = position + 1 < gaps.len() || clauses.peek().is_some();
                 let meaning = clause::parse(gaps[position - 1], gaps[position], is_followed);
                 parsed.is_only_quotes &= meaning.says_nothing_else;
-                let quote = |alternatives| Quote {
+                let quote = |alternatives| QuotedText {
                     alternatives,
                     role: meaning.role,
                     scope: meaning.scope,

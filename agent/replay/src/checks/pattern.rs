@@ -30,7 +30,7 @@ static FIXED_TIME: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Variability {
+enum TextVariability {
     /// The fragment must stay as it is, whatever other passes show.
     Fixed,
     /// The fragment must stay as it is, until another pass shows that it varies.
@@ -45,7 +45,7 @@ struct TextFragment {
     text: String,
     /// The kind of value, or `None` for words.
     kind: Option<ValueKind>,
-    variability: Variability,
+    variability: TextVariability,
 }
 
 impl TextFragment {
@@ -126,10 +126,10 @@ impl TextPattern {
         mark_amounts(&text, &mut fragments, neighbours);
         for fragment in &mut fragments {
             fragment.variability = match fragment.kind {
-                None | Some(ValueKind::Amount) => Variability::Fixed,
-                Some(_) if authored.contains(fragment) => Variability::Fixed,
-                Some(ValueKind::Time) if !authored.checkpoint_has_a_time => Variability::Free,
-                Some(ValueKind::Time | ValueKind::Number) => Variability::NotSeenToVary,
+                None | Some(ValueKind::Amount) => TextVariability::Fixed,
+                Some(_) if authored.contains(fragment) => TextVariability::Fixed,
+                Some(ValueKind::Time) if !authored.checkpoint_has_a_time => TextVariability::Free,
+                Some(ValueKind::Time | ValueKind::Number) => TextVariability::NotSeenToVary,
             };
         }
         Self { text, fragments, is_any_text: false }
@@ -142,7 +142,8 @@ impl TextPattern {
 
     /// Returns true if only the recorded text matches.
     pub(crate) fn is_exact(&self) -> bool {
-        !self.is_any_text && self.fragments.iter().all(|fragment| fragment.variability != Variability::Free)
+        !self.is_any_text
+            && self.fragments.iter().all(|fragment| fragment.variability != TextVariability::Free)
     }
 
     pub(super) fn has_an_amount(&self) -> bool {
@@ -151,7 +152,7 @@ impl TextPattern {
 
     /// Returns true if another pass could show that more of the text varies.
     pub(super) fn can_learn(&self) -> bool {
-        self.fragments.iter().any(|fragment| fragment.variability == Variability::NotSeenToVary)
+        self.fragments.iter().any(|fragment| fragment.variability == TextVariability::NotSeenToVary)
     }
 
     /// Returns the pieces of text between the values that may differ.
@@ -159,7 +160,7 @@ impl TextPattern {
         if self.is_any_text {
             return Vec::new();
         }
-        let groups = self.fragments.split(|fragment| fragment.variability == Variability::Free);
+        let groups = self.fragments.split(|fragment| fragment.variability == TextVariability::Free);
         let texts =
             groups.map(|group| group.iter().map(|fragment| fragment.text.as_str()).collect::<String>());
         texts.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()).collect()
@@ -173,11 +174,12 @@ impl TextPattern {
         if self.is_any_text {
             return !text.is_empty() && !contains_an_amount(text);
         }
-        !self.is_exact() && self.differs_only_in(&split(text), |variability| variability == Variability::Free)
+        !self.is_exact()
+            && self.differs_only_in(&split(text), |variability| variability == TextVariability::Free)
     }
 
     /// Returns true if each of `others` equals its own fragment, or has the same kind where `may_differ` allows it.
-    fn differs_only_in(&self, others: &[TextFragment], may_differ: impl Fn(Variability) -> bool) -> bool {
+    fn differs_only_in(&self, others: &[TextFragment], may_differ: impl Fn(TextVariability) -> bool) -> bool {
         self.fragments.len() == others.len()
             && self.fragments.iter().zip(others).all(|(own, other)| {
                 own.text == other.text || (may_differ(own.variability) && own.kind == other.kind)
@@ -187,8 +189,8 @@ impl TextPattern {
     /// Leaves each number out of the comparison that is no amount and that the author did not write.
     pub(super) fn exclude_unmentioned_numbers(&mut self) {
         for fragment in &mut self.fragments {
-            if fragment.is(ValueKind::Number) && fragment.variability == Variability::NotSeenToVary {
-                fragment.variability = Variability::Free;
+            if fragment.is(ValueKind::Number) && fragment.variability == TextVariability::NotSeenToVary {
+                fragment.variability = TextVariability::Free;
             }
         }
     }
@@ -196,12 +198,12 @@ impl TextPattern {
     /// Lets the values vary in which `other`, the same element's text in another pass, differs.
     pub(super) fn learn_numbers(&mut self, other: &str) {
         let others = split(other);
-        if !self.differs_only_in(&others, |variability| variability != Variability::Fixed) {
+        if !self.differs_only_in(&others, |variability| variability != TextVariability::Fixed) {
             return;
         }
         for (own, other) in self.fragments.iter_mut().zip(&others) {
             if own.text != other.text {
-                own.variability = Variability::Free;
+                own.variability = TextVariability::Free;
             }
         }
     }
@@ -211,7 +213,7 @@ impl TextPattern {
         let has_a_fixed_value = self
             .fragments
             .iter()
-            .any(|fragment| fragment.kind.is_some() && fragment.variability == Variability::Fixed);
+            .any(|fragment| fragment.kind.is_some() && fragment.variability == TextVariability::Fixed);
         if !self.matches(other) && !has_a_fixed_value && !contains_an_amount(other) {
             self.is_any_text = !self.text.is_empty() && !other.is_empty();
         }
@@ -257,7 +259,7 @@ fn contains_an_amount(text: &str) -> bool {
 
 fn split(text: &str) -> Vec<TextFragment> {
     let fragment =
-        |text: &str, kind| TextFragment { text: text.to_owned(), kind, variability: Variability::Fixed };
+        |text: &str, kind| TextFragment { text: text.to_owned(), kind, variability: TextVariability::Fixed };
     let mut fragments = Vec::new();
     let mut end = 0;
     for (range, kind) in find_values_and_identifiers(text) {
@@ -280,9 +282,9 @@ impl fmt::Display for TextPattern {
         }
         for fragment in &self.fragments {
             out.write_str(match fragment.variability {
-                Variability::Free if fragment.is(ValueKind::Time) => "‹any time›",
-                Variability::Free => "‹any number›",
-                Variability::Fixed | Variability::NotSeenToVary => &fragment.text,
+                TextVariability::Free if fragment.is(ValueKind::Time) => "‹any time›",
+                TextVariability::Free => "‹any number›",
+                TextVariability::Fixed | TextVariability::NotSeenToVary => &fragment.text,
             })?;
         }
         Ok(())

@@ -318,10 +318,10 @@ fn a_models_pass_is_held_against_the_elements_and_the_toasts() {
     ] {
         let screen = ObservedScreen::new(&elements, &toasts, Vec::new()).in_app(Some("com.example.shop"));
         let found = match evaluate_evidence(checkpoint, &screen) {
-            Evidence::Contradicted(_) => "contradicted",
-            Evidence::Text => "text",
-            Evidence::ModelOnly => "model",
-            Evidence::Missing(_) => "missing",
+            CheckpointEvidence::Contradicted(_) => "contradicted",
+            CheckpointEvidence::Text => "text",
+            CheckpointEvidence::ModelOnly => "model",
+            CheckpointEvidence::Missing(_) => "missing",
         };
         assert_eq!(found, expected, "{checkpoint}");
     }
@@ -331,7 +331,7 @@ fn a_models_pass_is_held_against_the_elements_and_the_toasts() {
 fn a_picture_confirms_a_quote_only_if_the_quote_was_read_in_it() {
     let found =
         evaluate_evidence(r#"It says "Order placed""#, &ObservedScreen::new(&[], &toast(""), Vec::new()));
-    let Evidence::Missing(missing) = found else { panic!("an empty screen has no text") };
+    let CheckpointEvidence::Missing(missing) = found else { panic!("an empty screen has no text") };
     assert!(missing.is_supplied_by("ORDER PLACED!") && !missing.is_supplied_by("Order failed"));
 }
 
@@ -343,8 +343,8 @@ fn an_amount_counts_only_beside_the_label_that_the_checkpoint_names() {
             &ObservedScreen::new(&screen(rows), &RecentToasts::default(), Vec::new()),
         )
     };
-    assert!(matches!(weigh(&["单价;¥49", "合计;¥NaN"]), Evidence::Missing(_)));
+    assert!(matches!(weigh(&["单价;¥49", "合计;¥NaN"]), CheckpointEvidence::Missing(_)));
     for rows in [&["合计;¥49"][..], &["合计", "¥49"], &["合计 ¥49.00"], &["应付 ¥49"]] {
-        assert_eq!(weigh(rows), Evidence::Text, "{rows:?}");
+        assert_eq!(weigh(rows), CheckpointEvidence::Text, "{rows:?}");
     }
 }

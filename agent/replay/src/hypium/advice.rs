@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use events::Step;
-use llm::{CallOptions, Client, Message, Request, Tool};
+use llm::{CallOptions, Client, Message, ModelRequest, Tool};
 use serde_json::{Value, json};
 
 use super::HypiumCase;
@@ -43,7 +43,7 @@ pub struct ScriptAdviser {
 impl ScriptAdviser {
     /// Makes one model call about `case`.
     pub async fn advise(&self, case: &HypiumCase) -> Result<ScriptAdvice, AdviceError> {
-        let request = Request {
+        let request = ModelRequest {
             system: self.system_prompt.clone(),
             tools: vec![annotation_tool()],
             messages: vec![Message::user(describe_case(case).to_string())],

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
-use user_files::{Document, Mistake, child_pointer};
+use user_files::{Document, DocumentMistake, child_pointer};
 
 const CASE_KEYS: &str =
     "expected_result|test_steps|preconditions|postconditions|verify|requires|config_overrides";
@@ -35,14 +35,14 @@ enum ValueUse {
 }
 
 /// Returns a mistake for each value whose punctuation changes its meaning, unless the value is in straight quotes.
-pub(super) fn find_mistakes(file: &Document) -> Vec<Mistake> {
+pub(super) fn find_mistakes(file: &Document) -> Vec<DocumentMistake> {
     let mut mistakes = Vec::new();
     let mut check = |value: &Value, at: String, used_as: ValueUse| {
         let text = value.as_str().unwrap_or("");
         if let Some(message) = describe_mistake(text, used_as)
             && !file.has_in_quotes(text)
         {
-            mistakes.push(Mistake::new(at, message));
+            mistakes.push(DocumentMistake::new(at, message));
         }
     };
     for key in ["id", "app_package"] {

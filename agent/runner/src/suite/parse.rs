@@ -8,7 +8,7 @@ use events::{Case, Json};
 use runtime::{Assertion, CaseCondition, CasePlan, Checkpoint, Secrets};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use user_files::{Document, Mistake, Schema};
+use user_files::{Document, DocumentMistake, Schema};
 
 use super::{Requirements, Suite, SuiteCase, lookalikes, references};
 
@@ -50,7 +50,7 @@ impl Suite {
         file: &Document,
         schema: &Schema,
         allowed_files: &[PathBuf],
-    ) -> Result<Self, Vec<Mistake>> {
+    ) -> Result<Self, Vec<DocumentMistake>> {
         let mut mistakes = schema.validate(&file.value);
         mistakes.extend(lookalikes::find_mistakes(file));
         if !mistakes.is_empty() {
@@ -61,7 +61,7 @@ impl Suite {
         let mut resolve = |key: &str| match references::resolve(&text(key), &file.path, allowed_files) {
             Ok(resolved) => non_blank(&resolved),
             Err(error) => {
-                mistakes.push(Mistake::new(format!("/suite/{key}"), error.to_string()));
+                mistakes.push(DocumentMistake::new(format!("/suite/{key}"), error.to_string()));
                 None
             }
         };
@@ -79,8 +79,8 @@ impl Suite {
         let mut case_ids = HashSet::new();
         for (position, entry) in file.value["test_cases"].as_array().into_iter().flatten().enumerate() {
             let pointer = case_pointer(position);
-            let entry =
-                CaseEntry::deserialize(entry).map_err(|error| Mistake::new(&pointer, error.to_string()));
+            let entry = CaseEntry::deserialize(entry)
+                .map_err(|error| DocumentMistake::new(&pointer, error.to_string()));
             match entry.and_then(|entry| entry.into_case(&defaults, &id, &pointer)) {
                 Ok(case) => {
                     mistakes.extend(check_case(&case, &pointer, &mut case_ids));
@@ -99,13 +99,15 @@ impl Suite {
     }
 
     /// Returns a mistake for each override whose key or value is invalid.
-    pub(super) fn check_overrides(&self) -> Vec<Mistake> {
+    pub(super) fn check_overrides(&self) -> Vec<DocumentMistake> {
         let mut mistakes = Vec::new();
         let mut check = |pointer: &str, overrides: &Map<String, Value>| {
             for (key, value) in overrides {
                 if let Err(error) = suite_overrides::set(&mut Config::default(), key, value) {
-                    mistakes
-                        .push(Mistake::new(format!("{pointer}/config_overrides/{key}"), error.to_string()));
+                    mistakes.push(DocumentMistake::new(
+                        format!("{pointer}/config_overrides/{key}"),
+                        error.to_string(),
+                    ));
                 }
             }
         };
@@ -130,19 +132,19 @@ impl Suite {
 }
 
 /// Returns the mistakes that the schema cannot find, and adds the case's id to `earlier_ids`.
-fn check_case(case: &SuiteCase, pointer: &str, earlier_ids: &mut HashSet<String>) -> Vec<Mistake> {
+fn check_case(case: &SuiteCase, pointer: &str, earlier_ids: &mut HashSet<String>) -> Vec<DocumentMistake> {
     let plan = &case.plan;
     let mut mistakes = Vec::new();
     if !earlier_ids.insert(plan.id.clone()) {
         let message = format!("an earlier case has the id {:?} too", plan.id);
-        mistakes.push(Mistake::new(format!("{pointer}/id"), message));
+        mistakes.push(DocumentMistake::new(format!("{pointer}/id"), message));
     }
     if plan.steps.is_empty() && plan.checkpoints.is_empty() && plan.assertions.is_empty() {
         let message = "the case has no steps and expects nothing, so it could only pass".to_owned();
-        mistakes.push(Mistake::new(format!("{pointer}/expected_result"), message));
+        mistakes.push(DocumentMistake::new(format!("{pointer}/expected_result"), message));
     }
     if let Err(error) = Secrets::check_names(case.texts()) {
-        mistakes.push(Mistake::new(pointer, error.to_string()));
+        mistakes.push(DocumentMistake::new(pointer, error.to_string()));
     }
     mistakes
 }
@@ -183,7 +185,12 @@ impl ParsedSteps {
 }
 
 impl CaseEntry {
-    fn into_case(self, defaults: &CasePlan, suite_id: &str, pointer: &str) -> Result<SuiteCase, Mistake> {
+    fn into_case(
+        self,
+        defaults: &CasePlan,
+        suite_id: &str,
+        pointer: &str,
+    ) -> Result<SuiteCase, DocumentMistake> {
         let mut steps = ParsedSteps::parse(&self.test_steps);
         if let Some(text) = non_blank(&self.expected_result) {
             steps.checkpoints.push(Checkpoint { after_step: None, text });

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use config::{ConfigError, LoadedConfig};
 use runs::{is_run, is_suite_run};
-use user_files::{Document, Mistake, Schema};
+use user_files::{Document, DocumentMistake, Schema};
 
 use super::Suite;
 use super::parse::{case_pointer, looks_like_suite};
@@ -80,7 +80,7 @@ impl SuiteReader<'_> {
 
     /// Checks one document. The error has a line for each mistake.
     pub fn parse(&self, file: &Document) -> Result<SuiteFile> {
-        let invalid = |mistakes: Vec<Mistake>| RunnerError::invalid(file.format_mistakes(&mistakes));
+        let invalid = |mistakes: Vec<DocumentMistake>| RunnerError::invalid(file.format_mistakes(&mistakes));
         let suite = Suite::parse(file, self.schema, &self.options.allowed_files).map_err(invalid)?;
         let mut mistakes = suite.check_overrides();
         if suite.cases.iter().any(|case| case.plan.calls().next().is_some()) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use device::{Perception, Visibility, WindowRole};
 use events::{Basis, Body, CheckpointJudged, FailureKind, Judge, Redactor, Status};
-use replay::{Evidence, ObservedScreen, RecentToasts, evaluate_evidence, is_decidable_by_text};
+use replay::{CheckpointEvidence, ObservedScreen, RecentToasts, evaluate_evidence, is_decidable_by_text};
 
 use super::Checkpoint;
 use crate::Recorder;
@@ -108,7 +108,12 @@ impl<'a> Checkpoints<'a> {
     }
 
     /// Looks for the checkpoint's quoted texts on `screen` and in the recent toasts.
-    pub(super) fn weigh(&self, recorder: &Recorder, number: usize, screen: &Perception) -> Evidence {
+    pub(super) fn weigh(
+        &self,
+        recorder: &Recorder,
+        number: usize,
+        screen: &Perception,
+    ) -> CheckpointEvidence {
         evaluate_evidence(
             &self.redacted_text(number, &recorder.redactor()),
             &to_observation(screen, &self.toasts),
@@ -125,7 +130,7 @@ impl<'a> Checkpoints<'a> {
         let text = self.redacted_text(number, &recorder.redactor());
         matches!(
             evaluate_evidence(&text, &to_observation(before, &RecentToasts::default())),
-            Evidence::Missing(_)
+            CheckpointEvidence::Missing(_)
         )
     }
 
@@ -138,7 +143,7 @@ impl<'a> Checkpoints<'a> {
     ) -> Result<(), ToolError> {
         let text = self.redacted_text(number, &recorder.redactor());
         let reason = match evaluate_evidence(&text, &to_observation(screen, &self.toasts.newest())) {
-            Evidence::Text => {
+            CheckpointEvidence::Text => {
                 self.record_by_rule(
                     recorder,
                     number,
@@ -147,12 +152,13 @@ impl<'a> Checkpoints<'a> {
                 );
                 return Ok(());
             }
-            Evidence::Missing(lack) => lack.reason,
-            Evidence::Contradicted(reason) => reason,
-            Evidence::ModelOnly => "its quotes cannot be checked".to_owned(),
+            CheckpointEvidence::Missing(lack) => lack.reason,
+            CheckpointEvidence::Contradicted(reason) => reason,
+            CheckpointEvidence::ModelOnly => "its quotes cannot be checked".to_owned(),
         };
         Err(ToolError::Refused(format!(
-            "not accepted: {reason}. Finish the step if it is unfinished, and otherwise judge it"
+            "not accepted: {reason}. If the step is unfinished, finish it. Otherwise judge the checkpoint yourself \
+             from the screen"
         )))
     }
 
@@ -171,7 +177,7 @@ impl<'a> Checkpoints<'a> {
         let Some(number) = self.expected_result() else { return };
         let Some(PassedCheckpoint { basis, page: Some(page) }) = self.passed.get(&number) else { return };
         let still_holds = match basis {
-            Basis::Text => self.weigh(recorder, number, screen) == Evidence::Text,
+            Basis::Text => self.weigh(recorder, number, screen) == CheckpointEvidence::Text,
             Basis::Rule | Basis::Picture | Basis::Model => *page == screen.page.to_string(),
         };
         if !still_holds {

@@ -2,7 +2,7 @@
 
 use device::Perception;
 use events::{AgentNoticeKind, Basis, CheckpointJudged, Judge};
-use replay::{CheckResult, Evidence};
+use replay::{CheckResult, CheckpointEvidence};
 
 use super::checkpoints::{Checkpoints, to_observation};
 use super::picture_check;
@@ -119,7 +119,7 @@ impl Checkpoints<'_> {
             session.replay?.script.checkpoints().find(|(_, recorded)| recorded.text == text)?;
         let is_lacking = matches!(
             self.weigh(session.recorder, number, screen),
-            Evidence::Missing(_) | Evidence::Contradicted(_)
+            CheckpointEvidence::Missing(_) | CheckpointEvidence::Contradicted(_)
         );
         match recorded.evaluate(&to_observation(screen, &self.toasts)) {
             CheckResult::Refuted(reason) if is_lacking => Some(reason),
@@ -135,10 +135,10 @@ impl Checkpoints<'_> {
         screen: &RecordedScreen,
     ) -> CheckpointSupport {
         let lack = match self.weigh(session.recorder, number, &screen.perception) {
-            Evidence::Text => return CheckpointSupport::Text,
-            Evidence::ModelOnly => return CheckpointSupport::ModelOnly,
-            Evidence::Contradicted(reason) => return CheckpointSupport::Unconfirmed(reason),
-            Evidence::Missing(lack) => lack,
+            CheckpointEvidence::Text => return CheckpointSupport::Text,
+            CheckpointEvidence::ModelOnly => return CheckpointSupport::ModelOnly,
+            CheckpointEvidence::Contradicted(reason) => return CheckpointSupport::Unconfirmed(reason),
+            CheckpointEvidence::Missing(lack) => lack,
         };
         let text = self.redacted_text(number, &session.recorder.redactor());
         match picture_check::confirm(session, &text, screen.picture.as_ref()).await {

@@ -1,6 +1,6 @@
 //! Asking a model that has not seen the run whether a screenshot confirms a checkpoint.
 
-use llm::{ContentPart, Message, Request, Tool};
+use llm::{ContentPart, Message, ModelRequest, Tool};
 use serde_json::json;
 
 use crate::session::Session;
@@ -36,7 +36,7 @@ pub(super) async fn confirm(
     let properties =
         json!({"seen": {"type": "string"}, "holds": {"type": "string", "enum": ["yes", "no", "unclear"]}});
     let statement = ContentPart::Text(format!("<statement>\n{checkpoint}\n</statement>"));
-    let request = Request {
+    let request = ModelRequest {
         system: session.setup.prompts.plain("picture_check.md")?,
         tools: vec![Tool {
             name: TOOL.into(),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use events::FailureKind;
 use serde_json::{Value, json};
-use skills::{Registry, Scope, SkillCall, Template};
-use user_files::{Mistake, child_pointer};
+use skills::{JsonTemplate, Registry, Scope, SkillCall};
+use user_files::{DocumentMistake, child_pointer};
 
 use super::CasePlan;
 use crate::verdict::{UntilVerdict, Verdict};
@@ -33,7 +33,7 @@ impl CaseCondition {
     }
 
     /// Parses `value`, which is one text or a list of texts and skill calls. `at` is its JSON pointer, for errors.
-    pub fn parse_all(value: &Value, at: &str) -> Result<Vec<Self>, Mistake> {
+    pub fn parse_all(value: &Value, at: &str) -> Result<Vec<Self>, DocumentMistake> {
         let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         let mut stages = Vec::new();
         for (position, item) in items.iter().enumerate() {
@@ -85,7 +85,7 @@ impl CasePlan {
             return Ok(text.to_owned());
         }
         let template =
-            Template::parse(&text.into(), "").map_err(|mistake| template_failure(mistake.message))?;
+            JsonTemplate::parse(&text.into(), "").map_err(|mistake| template_failure(mistake.message))?;
         template.render_text(outputs).map_err(template_failure)
     }
 
@@ -109,7 +109,7 @@ impl CasePlan {
     }
 
     /// Finds unknown skills, invalid references and types that do not fit. `at` is the case's JSON pointer in its file.
-    pub fn check_skills(&self, registry: &Registry, at: &str) -> Vec<Mistake> {
+    pub fn check_skills(&self, registry: &Registry, at: &str) -> Vec<DocumentMistake> {
         let mut schemas = Scope::new();
         let mut mistakes = self.check_stages(
             &self.preconditions,
@@ -140,7 +140,7 @@ impl CasePlan {
         registry: &Registry,
         at: &str,
         schemas: &mut Scope,
-    ) -> Vec<Mistake> {
+    ) -> Vec<DocumentMistake> {
         let mut mistakes = Vec::new();
         for stage in stages {
             let Some(call) = &stage.call else {
@@ -164,14 +164,14 @@ impl CasePlan {
         mistakes
     }
 
-    fn check_template(&self, value: &Value, at: &str, schemas: &Scope) -> Vec<Mistake> {
+    fn check_template(&self, value: &Value, at: &str, schemas: &Scope) -> Vec<DocumentMistake> {
         if !self.names_outputs() {
             return Vec::new();
         }
-        let mistakes = match Template::parse(value, "") {
+        let mistakes = match JsonTemplate::parse(value, "") {
             Ok(template) => template.check(schemas, ""),
             Err(mistake) => vec![mistake],
         };
-        mistakes.into_iter().map(|mistake| Mistake::new(at, mistake.message)).collect()
+        mistakes.into_iter().map(|mistake| DocumentMistake::new(at, mistake.message)).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Drafting an app card from the notes on an app.
 
 use events::Redactor;
-use llm::{CallOptions, Client, Message, Request};
+use llm::{CallOptions, Client, Message, ModelRequest};
 use serde::{Deserialize, Serialize};
 
 use super::note::sanitize;
@@ -45,7 +45,7 @@ pub async fn draft_card(
         notes.iter().map(line).collect::<Vec<_>>().join("\n")
     );
     let system = prompts.plain("card.md")?;
-    let request = Request { system, messages: vec![Message::user(message)], ..Request::default() };
+    let request = ModelRequest { system, messages: vec![Message::user(message)], ..ModelRequest::default() };
     let reply = model.call("card", &request, options, |_| {}).await?;
     let content = reply.event.text.filter(|text| !text.trim().is_empty()).ok_or(MemoryError::EmptyReply)?;
     let mut source_case_keys: Vec<_> = notes.iter().map(|note| note.memory_key.clone()).collect();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use events::{AgentNoticeKind, PhaseName, Run, Status, Step};
-use llm::{Message, Request};
+use llm::{Message, ModelRequest};
 use minijinja::{Value, context};
 
 use super::MemoryError;
@@ -119,7 +119,7 @@ async fn write_note(session: &Session<'_>, verdict: &Verdict) -> Result<(), Memo
         (TaskKey::of(&run.started), message, note)
     });
     let system = session.setup.prompts.plain("note.md")?;
-    let request = Request { system, messages: vec![Message::user(message)], ..Request::default() };
+    let request = ModelRequest { system, messages: vec![Message::user(message)], ..ModelRequest::default() };
     let reply = session.ask(ModelRole::Summarizer, &request).await?;
     let text = sanitize(&redactor.redact_goal(reply.event.text.as_deref().unwrap_or("")), MAX_NOTE_CHARS);
     if text.is_empty() {

@@ -2,7 +2,7 @@
 
 use device::Quoted;
 use events::{AgentNoticeKind, DeviceNotice, LlmReplied, Step, ToolName};
-use llm::{Message, Request};
+use llm::{Message, ModelRequest};
 
 use crate::ModelRole;
 use crate::tools::{PlanArguments, ToolCall};
@@ -69,7 +69,7 @@ pub(super) fn as_turns(steps: &[Step], max_steps: usize) -> Vec<Message> {
 
 /// Returns the size of the text of `turns`, as the log stores it.
 pub(super) fn text_bytes(turns: &[Message]) -> usize {
-    let blocks = Request { messages: turns.to_vec(), ..Request::default() }.blocks();
+    let blocks = ModelRequest { messages: turns.to_vec(), ..ModelRequest::default() }.blocks();
     blocks.iter().filter_map(|block| block.text.as_deref()).map(str::len).sum()
 }
 

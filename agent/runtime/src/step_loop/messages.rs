@@ -15,13 +15,13 @@ use crate::verdict::UntilVerdict;
 const TRAIL_LENGTH: usize = 8;
 
 /// The message that describes the screen, which is the last one in each prompt of a step.
-pub(super) struct Observation {
+pub(super) struct ScreenMessage {
     pub message: Message,
     /// The size of the screen's text in the message. It is `None` if a custom template does not show that text whole.
     screen_bytes: Option<usize>,
 }
 
-impl Observation {
+impl ScreenMessage {
     /// Returns the sizes to record for a prompt that has this observation and a history of `history_bytes`.
     pub fn sizes_with_history(&self, history_bytes: usize) -> PromptSizes {
         PromptSizes {
@@ -115,7 +115,7 @@ impl StepLoop<'_> {
         self.session.recorder.with_run(|run| read(&run.steps[self.first_step..run.steps.len() - 1]))
     }
 
-    pub(super) async fn observation(&mut self, recorded: &RecordedScreen) -> UntilVerdict<Observation> {
+    pub(super) async fn observation(&mut self, recorded: &RecordedScreen) -> UntilVerdict<ScreenMessage> {
         let screen = &recorded.perception;
         let settings = &self.session.setup.settings;
         let card = match screen.app.as_deref().filter(|_| self.task.case.is_none()) {
@@ -150,6 +150,6 @@ impl StepLoop<'_> {
         let screen_text = self.session.recorder.redactor().redact_text(screen.text.trim_end()).into_owned();
         let screen_bytes = text.contains(&screen_text).then_some(screen_text.len());
         let parts = [ContentPart::Text(text)].into_iter().chain(recorded.picture.clone());
-        Ok(Observation { message: Message::User(parts.collect()), screen_bytes })
+        Ok(ScreenMessage { message: Message::User(parts.collect()), screen_bytes })
     }
 }

@@ -2,12 +2,12 @@
 
 use device::PerceptionMode;
 use events::{AgentNoticeKind, FailureKind, PromptSizes, ToolCategory, ToolName};
-use llm::{ErrorKind, Message, Reply, ReplyDefect, Request};
+use llm::{ErrorKind, Message, ModelRequest, Reply, ReplyDefect};
 use tokio_util::sync::CancellationToken;
 
 use super::calls::CallOrigin;
 use super::freshness::{ScreenStatus, last_reply_time, watch_screen};
-use super::messages::Observation;
+use super::messages::ScreenMessage;
 use super::{ModelWarning, StepLoop, WasteCause, WastedStep, changes, history};
 use crate::ModelRole;
 use crate::screen_observer::RecordedScreen;
@@ -21,7 +21,7 @@ const STEPS_SHOWN_TO_EXECUTOR: usize = 6;
 /// A request to the model and its reply.
 struct ModelExchange {
     audience: RequestRole,
-    request: Request,
+    request: ModelRequest,
     sizes: PromptSizes,
     reply: Reply,
     /// The calls of the reply that are to be run.
@@ -88,7 +88,7 @@ impl<'a> StepLoop<'a> {
     async fn executor_turn(
         &mut self,
         ManagerPlan { checklist, subgoal }: ManagerPlan,
-        observation: Observation,
+        observation: ScreenMessage,
         screen: &RecordedScreen,
     ) -> UntilVerdict<Option<WastedStep>> {
         self.session.recorder.notice(AgentNoticeKind::Plan, &checklist);
@@ -155,7 +155,7 @@ impl<'a> StepLoop<'a> {
         audience: RequestRole,
         history: Vec<Message>,
         latest: Vec<Message>,
-    ) -> UntilVerdict<Request> {
+    ) -> UntilVerdict<ModelRequest> {
         let template = match self.role_for(audience) {
             ModelRole::Executor => "executor.md",
             ModelRole::Manager => "manager.md",
@@ -172,14 +172,14 @@ impl<'a> StepLoop<'a> {
         messages.extend(latest);
         let must_complete = audience == RequestRole::Judge && !self.has_checkpoints();
         let forced_tool = must_complete.then(|| ToolName::Complete.to_string());
-        Ok(Request { system: self.system_prompt(template)?, tools, messages, forced_tool })
+        Ok(ModelRequest { system: self.system_prompt(template)?, tools, messages, forced_tool })
     }
 
     fn request_with_history(
         &self,
         audience: RequestRole,
-        observation: &Observation,
-    ) -> UntilVerdict<(Request, PromptSizes)> {
+        observation: &ScreenMessage,
+    ) -> UntilVerdict<(ModelRequest, PromptSizes)> {
         if !self.session.setup.settings.reasoning {
             let turns = self.with_earlier_steps(|steps| history::as_turns(steps, self.history_steps));
             let sizes = observation.sizes_with_history(history::text_bytes(&turns));
@@ -201,7 +201,7 @@ impl<'a> StepLoop<'a> {
     async fn ask(
         &self,
         audience: RequestRole,
-        request: Request,
+        request: ModelRequest,
         sizes: PromptSizes,
         screen: &RecordedScreen,
     ) -> UntilVerdict<ModelExchange> {
@@ -226,8 +226,8 @@ impl<'a> StepLoop<'a> {
     async fn ask_with_history(
         &mut self,
         audience: RequestRole,
-        observation: &Observation,
-    ) -> UntilVerdict<(Request, PromptSizes, Reply)> {
+        observation: &ScreenMessage,
+    ) -> UntilVerdict<(ModelRequest, PromptSizes, Reply)> {
         let role = self.role_for(audience);
         loop {
             let (request, sizes) = self.request_with_history(audience, observation)?;
@@ -262,7 +262,7 @@ impl<'a> StepLoop<'a> {
         &mut self,
         audience: RequestRole,
         screen: &mut RecordedScreen,
-    ) -> UntilVerdict<(Observation, ModelExchange)> {
+    ) -> UntilVerdict<(ScreenMessage, ModelExchange)> {
         let session = self.session;
         let trail_length = self.trail.len();
         loop {

@@ -1,7 +1,7 @@
 //! Finding the installed app that the model means: by its name if possible, and otherwise by asking a model.
 
 use device::{App, Quoted};
-use llm::{Message, Request, Tool};
+use llm::{Message, ModelRequest, Tool};
 use minijinja::context;
 use serde_json::json;
 
@@ -23,7 +23,7 @@ pub(super) async fn find_app<'a>(session: &'a Session<'_>, query: &str) -> Resul
     let values = context!(apps => apps.iter().map(line).collect::<Vec<_>>());
     let properties = json!({"bundle": {"type": ["string", "null"]}});
     let parameters = json!({"type": "object", "properties": properties, "required": ["bundle"]});
-    let request = Request {
+    let request = ModelRequest {
         system: session.setup.prompts.render("app_opener.md", values).map_err(Verdict::from)?,
         tools: vec![Tool { name: TOOL.into(), description: "Name the app.".into(), parameters }],
         messages: vec![

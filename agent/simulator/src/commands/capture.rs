@@ -1,13 +1,13 @@
 //! The screenshot commands, `snapshot_display` and `uitest screenCap`.
 
 use super::{Output, option_value};
-use crate::Phone;
+use crate::SimulatedPhone;
 use crate::phone::{FileSystem, TMP};
 use crate::ui::screenshot::{self, Format};
 
 const MAX_SIDE_PIXELS: u32 = 7680;
 
-pub(super) fn snapshot_display(phone: &Phone, arguments: &[&str]) -> Output {
+pub(super) fn snapshot_display(phone: &SimulatedPhone, arguments: &[&str]) -> Output {
     let (format, kind) = match option_value(arguments, "-t") {
         Some("png") => (Format::Png, "png"),
         _ => (Format::Jpeg, "jpeg"),
@@ -44,7 +44,7 @@ pub(super) fn snapshot_display(phone: &Phone, arguments: &[&str]) -> Output {
     }
 }
 
-pub(super) fn screen_cap(phone: &Phone, options: &[&str]) -> Output {
+pub(super) fn screen_cap(phone: &SimulatedPhone, options: &[&str]) -> Output {
     let default_path = || format!("{TMP}/screenCap_{}.png", chrono::Utc::now().timestamp_micros());
     let path = option_value(options, "-p").map_or_else(default_path, String::from);
     let file = phone.screenshot();

@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use regex::bytes::RegexBuilder;
 
 use super::{Output, split_flags};
-use crate::Phone;
+use crate::SimulatedPhone;
 use crate::shell::{ReadError, StandardStreams};
 
 /// Why a filter failed. The messages are those of toybox, which provides these commands on the phone.
@@ -22,7 +22,7 @@ pub(super) enum FilterError {
 }
 
 pub(super) async fn run(
-    phone: &Phone,
+    phone: &SimulatedPhone,
     program: &str,
     arguments: &[&str],
     io: &StandardStreams,
@@ -80,7 +80,7 @@ pub(super) async fn run(
 
 /// Runs `grep`. It works line by line, so that it can filter `hilog` while that is still running.
 async fn grep(
-    phone: &Phone,
+    phone: &SimulatedPhone,
     flags: &str,
     operands: &[&str],
     io: &StandardStreams,

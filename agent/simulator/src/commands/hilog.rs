@@ -4,11 +4,11 @@ use regex::Regex;
 use tokio::sync::broadcast::error::RecvError;
 
 use super::{Output, option_value};
-use crate::Phone;
+use crate::SimulatedPhone;
 use crate::phone::LogLine;
 use crate::shell::StandardStreams;
 
-pub(super) async fn run(phone: &Phone, arguments: &[&str], io: &StandardStreams) -> Output {
+pub(super) async fn run(phone: &SimulatedPhone, arguments: &[&str], io: &StandardStreams) -> Output {
     let has = |option| arguments.contains(&option);
     if has("-r") {
         phone.lock().log.buffer.clear();

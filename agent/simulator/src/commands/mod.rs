@@ -16,7 +16,7 @@ mod uitest;
 use bytes::Bytes;
 
 pub(crate) use self::bm::install_package;
-use crate::Phone;
+use crate::SimulatedPhone;
 use crate::shell::StandardStreams;
 
 /// The output and exit status of a finished command.
@@ -70,7 +70,7 @@ fn split_flags<'a>(arguments: &[&'a str]) -> (String, Vec<&'a str>) {
 }
 
 /// Runs one program, writes its output to `io`, and returns its exit status.
-pub(crate) async fn run(phone: &Phone, name: &str, arguments: &[&str], io: &StandardStreams) -> i32 {
+pub(crate) async fn run(phone: &SimulatedPhone, name: &str, arguments: &[&str], io: &StandardStreams) -> i32 {
     let program =
         ["/system/bin/", "/bin/"].iter().find_map(|folder| name.strip_prefix(folder)).unwrap_or(name);
     let timings = phone.lock().options.switches.timings;

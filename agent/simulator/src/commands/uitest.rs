@@ -1,7 +1,7 @@
 //! The `uitest` command, which dumps layouts, injects input and starts the daemon.
 
 use super::{Output, capture, option_value};
-use crate::Phone;
+use crate::SimulatedPhone;
 use crate::phone::{ClickKind, PhoneState, Point, SwipeKind, TMP, key};
 use crate::ui::layout;
 
@@ -17,7 +17,7 @@ const INPUT_USAGE: &str = "USAGE :\n\
 const INVALID: &str = "Invalid parameters.";
 const WRONG_COUNT: &str = "The number of parameters is incorrect.";
 
-pub(super) fn run(phone: &Phone, arguments: &[&str]) -> Output {
+pub(super) fn run(phone: &SimulatedPhone, arguments: &[&str]) -> Output {
     match arguments {
         ["--version"] => Output::line(&phone.lock().options.uitest_version),
         ["help"] => Output::line(USAGE),

@@ -6,7 +6,7 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::uitest;
-use crate::Phone;
+use crate::SimulatedPhone;
 use crate::phone::PortForward;
 
 pub(super) const MALFORMED: &str = "[Fail]Incorrect forward command";
@@ -17,7 +17,7 @@ fn port(node: &str) -> Option<u16> {
 
 /// Adds a forward and returns hdc's reply. The forward accepts connections even if nothing listens on the
 /// phone.
-pub(super) async fn add(phone: &Phone, local: &str, remote: &str) -> String {
+pub(super) async fn add(phone: &SimulatedPhone, local: &str, remote: &str) -> String {
     let Some(local_port) =
         port(local).filter(|_| port(remote).is_some() || remote.starts_with("localabstract:"))
     else {
@@ -40,9 +40,9 @@ pub(super) async fn add(phone: &Phone, local: &str, remote: &str) -> String {
     "Forwardport result:OK".into()
 }
 
-pub(super) fn list(phones: &[Phone]) -> String {
+pub(super) fn list(phones: &[SimulatedPhone]) -> String {
     let mut list = String::new();
-    for state in phones.iter().map(Phone::lock) {
+    for state in phones.iter().map(SimulatedPhone::lock) {
         list.extend(
             state
                 .forwards
@@ -53,7 +53,7 @@ pub(super) fn list(phones: &[Phone]) -> String {
     if list.is_empty() { "[Empty]".into() } else { list }
 }
 
-pub(super) async fn remove(phones: &[Phone], rule: &str) -> String {
+pub(super) async fn remove(phones: &[SimulatedPhone], rule: &str) -> String {
     let removed = phones
         .iter()
         .find_map(|phone| phone.lock().forwards.extract_if(.., |forward| forward.rule == rule).next());

@@ -15,13 +15,13 @@ use tokio::sync::mpsc;
 use self::targets::Targets;
 use self::transfer::TransferKind;
 use self::wire::Channel;
-use crate::Phone;
+use crate::SimulatedPhone;
 use crate::shell::{self, Process, Sink};
 
 /// The reply to `checkserver` is the command code 13 in little-endian order, followed by the version.
 const VERSION_REPLY: &[u8] = b"\x0d\0Ver: 3.2.0e";
 
-pub(crate) async fn serve(listener: TcpListener, phones: Vec<Phone>) {
+pub(crate) async fn serve(listener: TcpListener, phones: Vec<SimulatedPhone>) {
     let targets = Arc::new(Targets::new(phones));
     for channel_id in 1.. {
         if let Ok((stream, _)) = listener.accept().await {
@@ -88,7 +88,7 @@ async fn serve_connection(stream: TcpStream, channel_id: u32, targets: Arc<Targe
 async fn wait_for_phone(
     channel: &mut Channel,
     targets: &Targets,
-    named: Option<&Phone>,
+    named: Option<&SimulatedPhone>,
 ) -> io::Result<String> {
     loop {
         if let Some(phone) = named.or_else(|| targets.first_connected()) {
@@ -101,7 +101,7 @@ async fn wait_for_phone(
 
 /// Runs a shell line and relays its output. If the client hangs up, the shell gets SIGTERM. If the link
 /// drops, everything that the line started is killed.
-async fn run_shell(mut channel: Channel, phone: &Phone, line: &str) -> io::Result<()> {
+async fn run_shell(mut channel: Channel, phone: &SimulatedPhone, line: &str) -> io::Result<()> {
     let process = Process::new(phone.lock().start_shell(line));
     let line = line.strip_prefix('"').and_then(|line| line.strip_suffix('"')).unwrap_or(line);
     let (sender, output) = mpsc::unbounded_channel();

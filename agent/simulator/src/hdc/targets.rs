@@ -5,37 +5,37 @@ use std::net::SocketAddrV4;
 
 use parking_lot::Mutex;
 
-use crate::{LinkState, Phone};
+use crate::{LinkState, SimulatedPhone};
 
 pub(super) const NEED_KEY: &str =
     "[Fail]ExecuteCommand need connect-key? please confirm a device by help info";
 const OFFLINE: &str = "[Fail][E001005] Device not found or connected";
 
 pub(super) struct Targets {
-    pub phones: Vec<Phone>,
+    pub phones: Vec<SimulatedPhone>,
     /// These addresses could not be reached by `tconn`. They stay in the list as offline.
     unreachable_addresses: Mutex<BTreeSet<String>>,
 }
 
-fn link(phone: &Phone) -> LinkState {
+fn link(phone: &SimulatedPhone) -> LinkState {
     phone.lock().options.link
 }
 
 impl Targets {
-    pub fn new(phones: Vec<Phone>) -> Self {
+    pub fn new(phones: Vec<SimulatedPhone>) -> Self {
         Self { phones, unreachable_addresses: Mutex::default() }
     }
 
-    fn by_serial(&self, key: &str) -> Option<&Phone> {
+    fn by_serial(&self, key: &str) -> Option<&SimulatedPhone> {
         self.phones.iter().find(|phone| phone.serial() == key)
     }
 
-    pub fn first_connected(&self) -> Option<&Phone> {
+    pub fn first_connected(&self) -> Option<&SimulatedPhone> {
         self.phones.iter().find(|phone| link(phone) == LinkState::Connected)
     }
 
     /// Returns the phone that a connect key names, or hdc's failure line if no such phone accepts commands.
-    pub fn find(&self, key: &str) -> Result<&Phone, &'static str> {
+    pub fn find(&self, key: &str) -> Result<&SimulatedPhone, &'static str> {
         let phone = if key == "any" {
             let present: Vec<_> = self
                 .phones

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Request;
 use super::prompt::{BlockKind, InvalidRequest, Prompt, items, string};
 use super::server::{Completion, Protocol, deltas};
-use super::usage::{Prefix, PrefixCache, Usage};
+use super::usage::{PrefixCache, PromptPrefix, Usage};
 
 const MAX_CACHE_MARKS: usize = 4;
 
@@ -59,7 +59,7 @@ impl Protocol for Anthropic {
         }
     }
 
-    fn count_usage(cache: &mut PrefixCache, prefixes: &[Prefix]) -> Usage {
+    fn count_usage(cache: &mut PrefixCache, prefixes: &[PromptPrefix]) -> Usage {
         cache.marked(prefixes)
     }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Request;
 use super::prompt::{BlockKind, InvalidRequest, Prompt, items, string};
 use super::server::{Completion, Protocol, deltas};
-use super::usage::{Prefix, PrefixCache, Usage};
+use super::usage::{PrefixCache, PromptPrefix, Usage};
 
 const DONE: &str = "data: [DONE]\n\n";
 
@@ -55,7 +55,7 @@ impl Protocol for OpenAi {
         }
     }
 
-    fn count_usage(cache: &mut PrefixCache, prefixes: &[Prefix]) -> Usage {
+    fn count_usage(cache: &mut PrefixCache, prefixes: &[PromptPrefix]) -> Usage {
         cache.automatic(prefixes)
     }
 

@@ -24,7 +24,7 @@ pub(super) enum BlockKind {
     Image,
 }
 
-pub(super) struct Block {
+pub(super) struct PromptBlock {
     pub kind: BlockKind,
     pub text: String,
     /// Whether the block has `cache_control`.
@@ -37,7 +37,7 @@ pub(super) struct Prompt {
     /// Each tool's name and parameter schema.
     pub tools: Vec<(String, Value)>,
     /// The blocks, in the order in which a provider's cache sees them.
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<PromptBlock>,
 }
 
 /// Returns the items of a JSON array, or an empty slice for any other value.
@@ -62,7 +62,7 @@ impl Prompt {
     }
 
     pub fn add(&mut self, kind: BlockKind, text: impl Into<String>, source: &Value) {
-        self.blocks.push(Block {
+        self.blocks.push(PromptBlock {
             kind,
             text: text.into(),
             has_cache_mark: source["cache_control"].is_object(),

@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use super::anthropic::Anthropic;
 use super::openai::OpenAi;
 use super::prompt::{InvalidRequest, Prompt};
-use super::usage::{self, Prefix, PrefixCache, Usage};
+use super::usage::{self, PrefixCache, PromptPrefix, Usage};
 use super::{MODEL_NAME, Model, Reply, Request, Turn, script};
 
 const MAX_REQUEST_BYTES: usize = 32 << 20;
@@ -37,7 +37,7 @@ pub(super) trait Protocol {
     /// Parses the prompt. Fails if the real service would refuse the request with HTTP 400.
     fn parse_prompt(request: &Request) -> Result<Prompt, InvalidRequest>;
     /// Counts the input tokens, and updates the cache in the way that this provider does.
-    fn count_usage(cache: &mut PrefixCache, prefixes: &[Prefix]) -> Usage;
+    fn count_usage(cache: &mut PrefixCache, prefixes: &[PromptPrefix]) -> Usage;
     /// Returns the body of a response that is not streamed.
     fn full_response(completion: &Completion) -> Value;
     /// Returns the server-sent events of a streamed response. Each ends with its blank line.

@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::Reply;
-use super::prompt::{Block, BlockKind, InvalidRequest, Prompt};
+use super::prompt::{BlockKind, InvalidRequest, Prompt, PromptBlock};
 
 const MIN_CACHED_TOKENS: u64 = 1024;
 const OPENAI_CACHE_STEP: u64 = 128;
@@ -25,7 +25,7 @@ pub(super) struct Usage {
 }
 
 /// A prompt up to and including one block.
-pub(super) struct Prefix {
+pub(super) struct PromptPrefix {
     hash: u64,
     tokens: u64,
     has_cache_mark: bool,
@@ -37,7 +37,7 @@ fn text_tokens(text: &str) -> u64 {
     (ascii.div_ceil(4) + text.chars().count() - ascii) as u64
 }
 
-fn block_tokens(block: &Block) -> Result<u64, InvalidRequest> {
+fn block_tokens(block: &PromptBlock) -> Result<u64, InvalidRequest> {
     if block.kind != BlockKind::Image {
         return Ok(text_tokens(&block.text) + BLOCK_OVERHEAD);
     }
@@ -57,14 +57,14 @@ pub(super) fn reply_tokens(reply: &Reply) -> u64 {
 }
 
 /// Returns the prefix that ends at each block of the prompt. Fails if an image cannot be decoded.
-pub(super) fn prefixes(prompt: &Prompt) -> Result<Vec<Prefix>, InvalidRequest> {
+pub(super) fn prefixes(prompt: &Prompt) -> Result<Vec<PromptPrefix>, InvalidRequest> {
     let mut hasher = DefaultHasher::new();
     prompt.model.hash(&mut hasher);
     let mut tokens = 0;
-    let prefix = |block: &Block| {
+    let prefix = |block: &PromptBlock| {
         (block.kind, &block.text).hash(&mut hasher);
         tokens += block_tokens(block)?;
-        Ok(Prefix { hash: hasher.finish(), tokens, has_cache_mark: block.has_cache_mark })
+        Ok(PromptPrefix { hash: hasher.finish(), tokens, has_cache_mark: block.has_cache_mark })
     };
     prompt.blocks.iter().map(prefix).collect()
 }
@@ -74,16 +74,16 @@ pub(super) fn prefixes(prompt: &Prompt) -> Result<Vec<Prefix>, InvalidRequest> {
 pub(super) struct PrefixCache(HashSet<u64>);
 
 impl PrefixCache {
-    fn longest_hit(&self, prefixes: &[Prefix]) -> u64 {
+    fn longest_hit(&self, prefixes: &[PromptPrefix]) -> u64 {
         prefixes.iter().rfind(|prefix| self.0.contains(&prefix.hash)).map_or(0, |prefix| prefix.tokens)
     }
 
-    fn store<'a>(&mut self, prefixes: impl Iterator<Item = &'a Prefix>) {
+    fn store<'a>(&mut self, prefixes: impl Iterator<Item = &'a PromptPrefix>) {
         self.0.extend(prefixes.filter(|prefix| prefix.tokens >= MIN_CACHED_TOKENS).map(|prefix| prefix.hash));
     }
 
     /// Caches as OpenAI does. Every prefix is stored automatically, and writes are not charged.
-    pub fn automatic(&mut self, prefixes: &[Prefix]) -> Usage {
+    pub fn automatic(&mut self, prefixes: &[PromptPrefix]) -> Usage {
         let cache_read = self.longest_hit(prefixes) / OPENAI_CACHE_STEP * OPENAI_CACHE_STEP;
         self.store(prefixes.iter());
         Usage { input: total(prefixes), cache_read, ..Usage::default() }
@@ -91,7 +91,7 @@ impl PrefixCache {
 
     /// Caches as Anthropic does. Only prefixes with a cache mark are stored, and nothing after the last mark
     /// is read.
-    pub fn marked(&mut self, prefixes: &[Prefix]) -> Usage {
+    pub fn marked(&mut self, prefixes: &[PromptPrefix]) -> Usage {
         let end =
             prefixes.iter().rposition(|prefix| prefix.has_cache_mark && prefix.tokens >= MIN_CACHED_TOKENS);
         let cacheable = &prefixes[..end.map_or(0, |end| end + 1)];
@@ -101,6 +101,6 @@ impl PrefixCache {
     }
 }
 
-fn total(prefixes: &[Prefix]) -> u64 {
+fn total(prefixes: &[PromptPrefix]) -> u64 {
     prefixes.last().map_or(0, |prefix| prefix.tokens)
 }

@@ -19,8 +19,8 @@ pub(crate) use self::files::{FAULT_LOGS, FileError, FileSystem, TMP};
 pub(crate) use self::input::{ClickKind, Point, SwipeKind, key};
 pub(crate) use self::log::LogLine;
 pub use self::options::{
-    CartBug, CustomPageRow, DumpFault, Fault, FaultSwitches, FoldMode, LinkState, PhoneOptions, PopUp,
-    Timings,
+    CartBug, CustomPageRow, DumpFault, FaultSwitches, FoldMode, InjectedFault, LinkState, PhoneOptions,
+    PopUp, Timings,
 };
 pub(crate) use self::state::{LockState, PhoneState, PortForward, SOFTWARE_VERSION, Video};
 use crate::apps::{Bundle, Field};
@@ -28,7 +28,7 @@ use crate::ui::{layout, screenshot};
 
 /// A handle to one simulated phone. Clones refer to the same phone.
 #[derive(Clone)]
-pub struct Phone(Arc<SharedPhone>);
+pub struct SimulatedPhone(Arc<SharedPhone>);
 
 struct SharedPhone {
     state: Mutex<PhoneState>,
@@ -40,16 +40,16 @@ struct SharedPhone {
 #[derive(Default)]
 struct FaultPlan {
     requests_until_unplug: Option<usize>,
-    faults: Vec<InjectedFault>,
+    faults: Vec<PendingFault>,
 }
 
-struct InjectedFault {
+struct PendingFault {
     pattern: String,
     times_left: usize,
-    fault: Fault,
+    fault: InjectedFault,
 }
 
-/// The output and exit status that [`Fault::Answer`] gives instead of running a command.
+/// The output and exit status that [`InjectedFault::Answer`] gives instead of running a command.
 pub(crate) struct InjectedAnswer {
     pub output: String,
     pub status: i32,
@@ -101,7 +101,7 @@ pub struct Snapshot {
     pub daemon_running: bool,
     /// How often the daemon was started.
     pub daemon_starts: u32,
-    /// The command lines of the processes from [`Phone::start_process`] that are still running.
+    /// The command lines of the processes from [`SimulatedPhone::start_process`] that are still running.
     pub other_processes: Vec<String>,
     /// How many shell lines have not ended.
     pub running_shells: usize,
@@ -118,7 +118,7 @@ pub struct Snapshot {
     pub inputs: Vec<String>,
 }
 
-impl Phone {
+impl SimulatedPhone {
     pub(crate) fn new(options: PhoneOptions) -> Self {
         Self(Arc::new(SharedPhone {
             state: Mutex::new(PhoneState::new(options)),
@@ -229,8 +229,8 @@ impl Phone {
     /// `pattern` is searched for in each simple command of a shell line after expansion (`uitest uiInput
     /// click 10 20`), in each socket call's `api` (`Driver.click`), and in each `file` or `install` command.
     /// So `click` matches the first two examples, and an empty pattern matches everything.
-    pub fn inject(&self, pattern: &str, times: usize, fault: Fault) {
-        self.0.fault_plan.lock().faults.push(InjectedFault {
+    pub fn inject(&self, pattern: &str, times: usize, fault: InjectedFault) {
+        self.0.fault_plan.lock().faults.push(PendingFault {
             pattern: pattern.into(),
             times_left: times,
             fault,
@@ -323,19 +323,21 @@ impl Phone {
     pub(crate) async fn apply_fault(&self, command: &str) -> Result<Option<InjectedAnswer>, ConnectionCut> {
         match self.take_fault(command) {
             None => {}
-            Some(Fault::Hang) => std::future::pending().await,
-            Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
-            Some(Fault::Cut) => return Err(ConnectionCut),
-            Some(Fault::Unplug) => {
+            Some(InjectedFault::Hang) => std::future::pending().await,
+            Some(InjectedFault::Delay(delay)) => tokio::time::sleep(delay).await,
+            Some(InjectedFault::Cut) => return Err(ConnectionCut),
+            Some(InjectedFault::Unplug) => {
                 self.unplug();
                 return Err(ConnectionCut);
             }
-            Some(Fault::Answer { output, status }) => return Ok(Some(InjectedAnswer { output, status })),
+            Some(InjectedFault::Answer { output, status }) => {
+                return Ok(Some(InjectedAnswer { output, status }));
+            }
         }
         Ok(None)
     }
 
-    fn take_fault(&self, command: &str) -> Option<Fault> {
+    fn take_fault(&self, command: &str) -> Option<InjectedFault> {
         let mut plan = self.0.fault_plan.lock();
         let injected = plan
             .faults

@@ -11,7 +11,7 @@ pub struct PhoneOptions {
     /// The phone's initial state in the hdc server.
     pub link: LinkState,
     /// The PIN that unlocks the phone. The phone starts awake and unlocked even with a PIN, until
-    /// [`Phone::sleep`](crate::Phone::sleep) locks it.
+    /// [`SimulatedPhone::sleep`](crate::Phone::sleep) locks it.
     pub pin: Option<String>,
     /// Whether the phone is a foldable. A foldable starts folded, and is twice as wide when it is open.
     pub foldable: bool,
@@ -26,7 +26,7 @@ pub struct PhoneOptions {
     /// The version of `/data/local/tmp/agent.so`, or `None` if the file is missing. The daemon is not running
     /// at first.
     pub agent: Option<String>,
-    /// The settings that [`Phone::switch`](crate::Phone::switch) can change later.
+    /// The settings that [`SimulatedPhone::switch`](crate::Phone::switch) can change later.
     pub switches: FaultSwitches,
 }
 
@@ -211,9 +211,9 @@ pub enum LinkState {
     Unlisted,
 }
 
-/// A fault that [`Phone::inject`](crate::Phone::inject) applies to one command or socket call.
+/// A fault that [`SimulatedPhone::inject`](crate::Phone::inject) applies to one command or socket call.
 #[derive(Clone, Debug)]
-pub enum Fault {
+pub enum InjectedFault {
     /// The command never answers.
     Hang,
     /// The command runs after this delay.

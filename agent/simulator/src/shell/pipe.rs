@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::sync::{Mutex, mpsc};
 
-use crate::Phone;
+use crate::SimulatedPhone;
 use crate::phone::FileError;
 
 /// The destination of a command's output or errors.
@@ -13,7 +13,7 @@ use crate::phone::FileError;
 pub(crate) enum Sink {
     Null,
     Pipe(mpsc::UnboundedSender<Bytes>),
-    File(Phone, String),
+    File(SimulatedPhone, String),
 }
 
 impl Sink {
@@ -105,7 +105,7 @@ pub(crate) struct ReadError {
 
 impl StandardStreams {
     /// Returns the content of the named files as one input. With no paths, it returns standard input.
-    pub fn input_from(&self, phone: &Phone, paths: &[&str]) -> Result<Source, ReadError> {
+    pub fn input_from(&self, phone: &SimulatedPhone, paths: &[&str]) -> Result<Source, ReadError> {
         if paths.is_empty() {
             return Ok(self.input.clone());
         }

@@ -10,7 +10,7 @@ use super::pipe::{ReadError, Sink, Source, StandardStreams, pipe};
 use super::process::{Process, TERMINATED};
 use super::syntax::{AndOrList, Command, Pipeline, Redirect, Script, Stage};
 use crate::phone::{ConnectionCut, FileError};
-use crate::{Phone, commands};
+use crate::{SimulatedPhone, commands};
 
 /// Why a script ends early.
 pub(super) enum EarlyExit {
@@ -31,7 +31,7 @@ pub(super) type Status = Result<i32, EarlyExit>;
 
 #[derive(Clone)]
 pub(super) struct Shell {
-    pub phone: Phone,
+    pub phone: SimulatedPhone,
     pub variables: HashMap<String, String>,
     pub status: i32,
     /// The exit status of the last `$(…)`. A command that has only assignments exits with it.
@@ -50,7 +50,7 @@ enum OnTermination {
 }
 
 /// Runs a line as `sh -c` would, with output and errors in one stream and no input.
-pub(crate) async fn run_line(phone: &Phone, line: &str, out: Sink, process: &Process) {
+pub(crate) async fn run_line(phone: &SimulatedPhone, line: &str, out: Sink, process: &Process) {
     let variables = [
         ("$", process.id.to_string()),
         ("0", "/bin/sh".into()),

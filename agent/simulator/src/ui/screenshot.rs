@@ -21,7 +21,7 @@ const MAX_CACHED_SCREENSHOTS: usize = 256;
 static CACHE: Mutex<VecDeque<Arc<CacheEntry>>> = Mutex::new(VecDeque::new());
 
 struct CacheEntry {
-    scene: Scene,
+    scene: ScreenshotInputs,
     file: OnceLock<Bytes>,
 }
 
@@ -33,7 +33,7 @@ pub(crate) enum Format {
 
 /// Everything that determines a screenshot's bytes. This is the cache key.
 #[derive(PartialEq)]
-struct Scene {
+struct ScreenshotInputs {
     area: Rect,
     scale: i32,
     size: (u32, u32),
@@ -62,7 +62,7 @@ pub(crate) fn take(screen: &Screen, size: (u32, u32), format: Format) -> Bytes {
             collect_paints(&window.root, screen.area, &mut operations);
         }
     }
-    let scene = Scene { area: screen.area, scale: screen.scale, size, format, operations };
+    let scene = ScreenshotInputs { area: screen.area, scale: screen.scale, size, format, operations };
     let entry = {
         let mut cache = CACHE.lock();
         let cached = cache.iter().position(|cached| cached.scene == scene).and_then(|at| cache.remove(at));
@@ -85,7 +85,7 @@ fn collect_paints(widget: &Widget, clip: Rect, operations: &mut Vec<PaintOperati
     }
 }
 
-impl Scene {
+impl ScreenshotInputs {
     fn encode(&self) -> Bytes {
         let area = self.area.scaled(self.scale);
         let mut canvas = Canvas::black(area);

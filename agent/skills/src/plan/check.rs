@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 
 use serde_json::json;
-use user_files::{Mistake, child_pointer};
+use user_files::{DocumentMistake, child_pointer};
 
 use super::Plan;
 use crate::{Registry, SetupError, SkillEngine};
 
 impl Plan {
     /// Finds unknown skills, invalid references and mismatched types.
-    pub(super) fn check_against_skills(&self, registry: &Registry) -> Vec<Mistake> {
+    pub(super) fn check_against_skills(&self, registry: &Registry) -> Vec<DocumentMistake> {
         let skills: Vec<_> = self.steps.iter().map(|step| step.call.resolve(registry)).collect();
         let output_schema =
             |index: usize| skills[index].as_ref().map_or(json!({}), |skill| skill.output_schema().clone());
@@ -26,11 +26,12 @@ impl Plan {
             if let Some(when) = &step.when
                 && let Err(error) = when.check_condition(&schemas)
             {
-                mistakes.push(Mistake::new(child_pointer(&step.call.pointer, "when"), error.to_string()));
+                mistakes
+                    .push(DocumentMistake::new(child_pointer(&step.call.pointer, "when"), error.to_string()));
             }
             match skill {
                 Ok(skill) => mistakes.extend(step.call.check(skill, &schemas)),
-                Err(mistake) => mistakes.push(Mistake::new(&mistake.pointer, &mistake.message)),
+                Err(mistake) => mistakes.push(DocumentMistake::new(&mistake.pointer, &mistake.message)),
             }
         }
         mistakes

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use events::{Body, Redactor, secret_placeholder};
-use llm::{CallOptions, Client, Message, Request, Tool};
+use llm::{CallOptions, Client, Message, ModelRequest, Tool};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use user_files::Document;
@@ -185,7 +185,7 @@ async fn ask_model(
 ) -> Result<String, DraftError> {
     let parameters =
         json!({"type": "object", "properties": {"yaml": {"type": "string"}}, "required": ["yaml"]});
-    let request = Request {
+    let request = ModelRequest {
         system: system_prompt.to_owned(),
         tools: vec![Tool { name: "draft".into(), description: "Give the plan.".into(), parameters }],
         messages: vec![Message::user(message)],

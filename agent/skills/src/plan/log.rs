@@ -1,10 +1,11 @@
 //! Writes the log of a plan, in which the events of concurrent steps are interleaved.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use events::{Body, Event, LogWriter, Run, StepFinished, StepStarted, WriteError};
+use parking_lot::Mutex;
 
 use crate::attempt::elapsed_ms;
 use crate::{EventSink, RecordError};
@@ -42,11 +43,11 @@ impl<'a> PlanLog<'a> {
 
     /// Appends an event that belongs to the whole run.
     pub fn append_to_run(&self, body: Body) -> Result<(), WriteError> {
-        self.append(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner), None, body, false)
+        self.append(&mut self.state.lock(), None, body, false)
     }
 
     pub fn into_run(self) -> Run {
-        self.state.into_inner().unwrap_or_else(PoisonError::into_inner).run
+        self.state.into_inner().run
     }
 
     fn append(
@@ -96,7 +97,7 @@ impl<'a> StepLog<'a> {
     }
 
     fn append(&self, body: Body) -> Result<(), WriteError> {
-        let mut state = self.log.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.log.state.lock();
         let number = match self.start.get() {
             Some(start) => start.number,
             None => {

@@ -32,7 +32,7 @@ pub use resume::{ResumeError, ResumeOptions};
 pub use run::PlanRun;
 use serde_json::Value;
 pub use update::StepUpdate;
-use user_files::{Document, FileError, Mistake, Schema};
+use user_files::{Document, DocumentMistake, FileError, Schema};
 
 use self::schemas::FieldSchemas;
 use crate::expression::Expression;
@@ -97,7 +97,7 @@ impl Plan {
             .map_err(|mistakes| PlanError::Invalid(document.format_mistakes(&mistakes)))
     }
 
-    fn parse_and_check(definition: &Value, registry: &Registry) -> Result<Self, Vec<Mistake>> {
+    fn parse_and_check(definition: &Value, registry: &Registry) -> Result<Self, Vec<DocumentMistake>> {
         let mut plan = Self::parse(definition)?;
         plan.field_schemas = plan.find_field_schemas(registry);
         let mistakes = plan.check_against_skills(registry);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use user_files::{Mistake, Schema, child_pointer, suggest};
+use user_files::{DocumentMistake, Schema, child_pointer, suggest};
 
 use super::{Plan, PlanStep};
 use crate::SkillCall;
@@ -20,12 +20,12 @@ impl PlanStep {
         definition: &Value,
         pointer: &str,
         trigger: Option<usize>,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, DocumentMistake> {
         let when = definition["when"].as_str().map(|source| {
             // A condition may also be written as `${…}`.
             let inner = source.trim().strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
             Expression::parse(inner.unwrap_or(source))
-                .map_err(|error| Mistake::new(child_pointer(pointer, "when"), error.to_string()))
+                .map_err(|error| DocumentMistake::new(child_pointer(pointer, "when"), error.to_string()))
         });
         let when = when.transpose()?;
         let call = SkillCall::parse(definition, pointer)?;
@@ -43,7 +43,7 @@ struct StepParser<'a> {
     outputs: HashMap<String, usize>,
     /// The entries of the `after` lists, each with the index of the step that waits.
     after: Vec<(usize, &'a str)>,
-    mistakes: Vec<Mistake>,
+    mistakes: Vec<DocumentMistake>,
 }
 
 impl<'a> StepParser<'a> {
@@ -54,12 +54,12 @@ impl<'a> StepParser<'a> {
         let output = definition["output_as"].as_str().unwrap_or(name);
         if self.names.insert(name, index).is_some() {
             let message = format!("an earlier step is named `{name}` too");
-            self.mistakes.push(Mistake::new(child_pointer(pointer, "name"), message));
+            self.mistakes.push(DocumentMistake::new(child_pointer(pointer, "name"), message));
         } else if self.outputs.insert(output.to_owned(), index).is_some()
             || matches!(output, "inputs" | "output")
         {
             let message = format!("the name `{output}` is taken");
-            self.mistakes.push(Mistake::new(child_pointer(pointer, "output_as"), message));
+            self.mistakes.push(DocumentMistake::new(child_pointer(pointer, "output_as"), message));
         }
         for earlier in as_list(&definition["after"]).iter().filter_map(Value::as_str) {
             self.after.push((index, earlier));
@@ -71,7 +71,7 @@ impl<'a> StepParser<'a> {
         }
     }
 
-    fn push(&mut self, parsed: Result<PlanStep, Mistake>) {
+    fn push(&mut self, parsed: Result<PlanStep, DocumentMistake>) {
         match parsed {
             Ok(step) => self.steps.push(step),
             Err(mistake) => self.mistakes.push(mistake),
@@ -87,7 +87,7 @@ impl<'a> StepParser<'a> {
             } else {
                 let known: Vec<_> = self.names.keys().copied().collect();
                 let message = format!("there is no step `{earlier}`; {}", suggest(earlier, &known));
-                self.mistakes.push(Mistake::new(child_pointer(&step.call.pointer, "after"), message));
+                self.mistakes.push(DocumentMistake::new(child_pointer(&step.call.pointer, "after"), message));
             }
         }
         for step in &mut self.steps {
@@ -101,7 +101,7 @@ impl<'a> StepParser<'a> {
 
 impl Plan {
     /// Parses a plan, and finds the mistakes that do not depend on its skills.
-    pub(super) fn parse(definition: &Value) -> Result<Self, Vec<Mistake>> {
+    pub(super) fn parse(definition: &Value) -> Result<Self, Vec<DocumentMistake>> {
         let mistakes = PLAN_SCHEMA.validate(definition);
         if !mistakes.is_empty() {
             return Err(mistakes);
@@ -126,7 +126,7 @@ impl Plan {
         if let Some(cycle) = plan.find_cycle() {
             let names: Vec<_> = cycle.iter().map(|&index| plan.steps[index].name.as_str()).collect();
             let message = format!("these steps wait for each other in a cycle: {}", names.join(" → "));
-            mistakes.push(Mistake::new(&plan.steps[cycle[0]].call.pointer, message));
+            mistakes.push(DocumentMistake::new(&plan.steps[cycle[0]].call.pointer, message));
         }
         if mistakes.is_empty() { Ok(plan) } else { Err(mistakes) }
     }
@@ -160,12 +160,12 @@ impl Plan {
 }
 
 /// Builds the schema of all inputs from the plan's `inputs`, which has one schema for each of them.
-fn compile_input_schema(definition: &Value) -> Result<Schema, Mistake> {
+fn compile_input_schema(definition: &Value) -> Result<Schema, DocumentMistake> {
     let fields = definition["inputs"].as_object().cloned().unwrap_or_default();
     let names: Vec<_> = fields.keys().collect();
     let schema =
         json!({"type": "object", "required": names, "properties": fields, "additionalProperties": false});
     Schema::new(schema).map_err(|mistake| {
-        Mistake::new(mistake.pointer.replacen("/properties", "/inputs", 1), mistake.message)
+        DocumentMistake::new(mistake.pointer.replacen("/properties", "/inputs", 1), mistake.message)
     })
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use events::{Body, Json, NewerFormat, Origin, RunFiles, TRACE_LOG, is_being_written, read_log};
 use serde_json::{Value, json};
-use user_files::{Mistake, child_pointer, suggest};
+use user_files::{DocumentMistake, child_pointer, suggest};
 
 use super::progress::{StepStatus, apply_events, reject_placeholders};
 use super::schemas::FieldSchemas;
@@ -174,7 +174,7 @@ impl PlanProgress {
         require_no_missing(self.passwords.inputs_missing_for(&redacted_parts, &self.recorded.inputs))?;
         let definition = self.passwords.restore_plan(self.recorded.plan.clone());
         Plan::parse_and_check(&definition, registry).map_err(|mistakes| {
-            let lines: Vec<_> = mistakes.iter().map(Mistake::to_string).collect();
+            let lines: Vec<_> = mistakes.iter().map(DocumentMistake::to_string).collect();
             ResumeError::InvalidPlan(self.passwords.redactor.redact_goal(&lines.join("\n")))
         })
     }

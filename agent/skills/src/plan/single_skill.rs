@@ -2,7 +2,7 @@
 
 use events::SECRET_PREFIX;
 use serde_json::{Value, json};
-use user_files::Mistake;
+use user_files::DocumentMistake;
 
 use super::passwords::InputPasswords;
 use super::schemas::schemas_of_field;
@@ -11,9 +11,9 @@ use crate::template::into_text;
 use crate::{Registry, Scope, Skill, escape_expressions};
 
 /// Removes the plan's only step from the pointer of a mistake within that step.
-fn relative_to_step(mistake: Mistake) -> Mistake {
+fn relative_to_step(mistake: DocumentMistake) -> DocumentMistake {
     match mistake.pointer.strip_prefix("/steps/0/") {
-        Some(rest) => Mistake::new(format!("/{rest}"), mistake.message),
+        Some(rest) => DocumentMistake::new(format!("/{rest}"), mistake.message),
         None => mistake,
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::sync::Mutex;
 
 use async_trait::async_trait;
 use events::{Redactor, Run, Status, TRACE_LOG};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -24,7 +24,7 @@ struct Fixture {
 #[async_trait]
 impl GoalRunner for Fixture {
     async fn run_goal(&self, goal: SkillGoal<'_>, _: &dyn EventSink) -> Result<Value, SkillError> {
-        self.goals.lock().unwrap().push(goal.text.to_owned());
+        self.goals.lock().push(goal.text.to_owned());
         Ok(json!({}))
     }
 }
@@ -146,7 +146,7 @@ async fn programs_get_the_password_and_the_log_and_goals_get_its_placeholder() {
         let run = fixture.start(steps, password).await;
         assert_eq!(output_of(&run), json!({"key": PLACEHOLDER}));
         assert_eq!(fixture.last_params(), json!({"key": value}));
-        assert_eq!(*fixture.goals.lock().unwrap(), [format!("Sign in with {PLACEHOLDER}")]);
+        assert_eq!(*fixture.goals.lock(), [format!("Sign in with {PLACEHOLDER}")]);
         assert!(!fixture.log("run").contains(password));
     }
 }

@@ -2,15 +2,15 @@
 
 use chrono::TimeDelta;
 use events::{
-    AgentNoticeKind, Block, BlockKind, Body, Element, Json, LlmFailed, LlmReplied, LlmRequested, Timestamp,
-    ToolCalled, ToolRequest, ToolReturned, Usage, millis_before,
+    AgentNoticeKind, BlockKind, Body, Element, Json, LlmFailed, LlmReplied, LlmRequested, PromptBlock,
+    Timestamp, ToolCalled, ToolRequest, ToolReturned, Usage, millis_before,
 };
 use serde::Deserialize;
 use serde_json_borrow::Value;
 
-use super::Translator;
+use super::TraceTranslator;
 use crate::python::debug_logs::LoggedCall;
-use crate::python::line::Fields;
+use crate::python::line::LineFields;
 use crate::python::provider_of;
 use crate::python::python_calls::parse_call;
 use crate::python::side_file::text;
@@ -36,13 +36,13 @@ impl ReportedUsage {
     }
 }
 
-impl<'a> Translator<'a> {
+impl<'a> TraceTranslator<'a> {
     pub(super) fn add_response(
         &mut self,
         ended_at: Timestamp,
         default_role: &str,
         text_field: &str,
-        mut fields: Fields<'a>,
+        mut fields: LineFields<'a>,
     ) {
         let duration_ms = fields.take("latency_ms");
         let started_at = millis_before(ended_at, duration_ms);
@@ -113,7 +113,7 @@ impl<'a> Translator<'a> {
 
     /// Translates the line that splits the manager's reply into parts. In reasoning mode, it also has the
     /// verdict.
-    pub(super) fn add_plan(&mut self, ts: Timestamp, mut fields: Fields<'a>) {
+    pub(super) fn add_plan(&mut self, ts: Timestamp, mut fields: LineFields<'a>) {
         let tagged_reply = fields.peek::<String>("full_response");
         if let Some(reply) = self.last_reply().filter(|reply| reply.text == tagged_reply) {
             reply.text = fields.take_text("thought").or(tagged_reply);
@@ -131,7 +131,7 @@ impl<'a> Translator<'a> {
         }
     }
 
-    pub(super) fn add_tool_call(&mut self, ended_at: Timestamp, mut fields: Fields<'a>) {
+    pub(super) fn add_tool_call(&mut self, ended_at: Timestamp, mut fields: LineFields<'a>) {
         let duration_ms = fields.take("latency_ms");
         let call_id = self.new_id("tool");
         let name: String = fields.take("tool_name").unwrap_or_default();
@@ -148,7 +148,11 @@ impl<'a> Translator<'a> {
         let target = self.target_of(&args).cloned();
         let call =
             ToolCalled { call_id: call_id.clone(), parent, name, args, target, ..ToolCalled::default() };
-        self.push(millis_before(ended_at, duration_ms), Body::ToolCalled(Box::new(call)), Fields::default());
+        self.push(
+            millis_before(ended_at, duration_ms),
+            Body::ToolCalled(Box::new(call)),
+            LineFields::default(),
+        );
 
         for pending in self.pending.iter_mut().filter(|pending| !pending.op.low_level) {
             pending.op.parent = Some(call_id.clone());
@@ -219,7 +223,7 @@ impl<'a> Translator<'a> {
             prompt: self.prepare_prompt(prompt),
             ..LlmRequested::default()
         };
-        self.push(ended_at, Body::LlmRequested(request), Fields::default());
+        self.push(ended_at, Body::LlmRequested(request), LineFields::default());
         let outcome = match error {
             Some(error) => Body::LlmFailed(Box::new(LlmFailed {
                 call_id,
@@ -235,17 +239,17 @@ impl<'a> Translator<'a> {
                 ..LlmReplied::default()
             })),
         };
-        self.push(ended_at, outcome, Fields::default());
+        self.push(ended_at, outcome, LineFields::default());
     }
 
     /// Points each image at the step's screenshot, and drops the text of blocks that an earlier prompt
     /// stored.
-    fn prepare_prompt(&mut self, mut prompt: Vec<Block>) -> Vec<Block> {
+    fn prepare_prompt(&mut self, mut prompt: Vec<PromptBlock>) -> Vec<PromptBlock> {
         let screenshot =
             self.current_screen().and_then(|(seen, _)| seen.screenshot.clone()).unwrap_or_default();
         for block in &mut prompt {
             if block.kind == BlockKind::Image {
-                *block = Block::new(&block.role, BlockKind::Image, &screenshot);
+                *block = PromptBlock::new(&block.role, BlockKind::Image, &screenshot);
             }
             if !self.stored_blocks.insert(block.hash.clone()) {
                 block.text = None;

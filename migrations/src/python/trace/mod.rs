@@ -16,18 +16,18 @@ use serde_json_borrow::Value;
 
 use super::debug_logs::{self, LoggedCall};
 use super::device_ops::{DEVICE_LINE, PhoneFacts};
-use super::line::{Fields, Line};
+use super::line::{LineFields, TraceLine};
 use steps::{OpenStep, ScreenFile, StepEnd, seq_of};
 
 /// A line of details is matched only with this many of the latest events, which keeps a long step fast.
 const MAX_EVENTS_SEARCHED: usize = 64;
 
 /// An event that later lines may still add to.
-struct Draft<'a> {
+struct PendingEvent<'a> {
     ts: Timestamp,
     step: Option<u32>,
     body: Body,
-    extra: Fields<'a>,
+    extra: LineFields<'a>,
 }
 
 /// A device operation whose step or tool call is not known yet.
@@ -35,12 +35,12 @@ struct PendingOp<'a> {
     started_at: Timestamp,
     ended_at: Timestamp,
     op: DeviceOp,
-    extra: Fields<'a>,
+    extra: LineFields<'a>,
 }
 
 impl<'a> PendingOp<'a> {
-    fn into_draft(self, step: Option<u32>) -> Draft<'a> {
-        Draft { ts: self.ended_at, step, body: Body::DeviceOp(self.op), extra: self.extra }
+    fn into_draft(self, step: Option<u32>) -> PendingEvent<'a> {
+        PendingEvent { ts: self.ended_at, step, body: Body::DeviceOp(self.op), extra: self.extra }
     }
 }
 
@@ -53,7 +53,7 @@ pub(super) struct TraceEnding {
     pub error: Option<(String, String)>,
 }
 
-pub(super) struct Translated {
+pub(super) struct TranslatedTrace {
     /// The events are numbered from 1, to leave room for `run_started`.
     pub events: Vec<Event>,
     pub screens: Screens,
@@ -61,20 +61,20 @@ pub(super) struct Translated {
     pub ending: TraceEnding,
 }
 
-pub(super) struct Translator<'a> {
+pub(super) struct TraceTranslator<'a> {
     files: &'a RunFiles,
     /// This JSON object has a case's configured model for each role.
     models: &'a Value<'a>,
     problems: &'a mut Vec<Problem>,
     phone: PhoneFacts,
     logged_calls: VecDeque<LoggedCall>,
-    drafts: Vec<Draft<'a>>,
+    drafts: Vec<PendingEvent<'a>>,
     screens: Screens,
     pending: Vec<PendingOp<'a>>,
     /// At this time the agent announced a step whose screen has not appeared in the trace yet.
     announced_at: Option<Timestamp>,
     /// The fields of a context line are kept here for the model request that follows it.
-    context: Fields<'a>,
+    context: LineFields<'a>,
     step: Option<OpenStep>,
     step_count: u32,
     id_count: u32,
@@ -86,7 +86,7 @@ pub(super) struct Translator<'a> {
     stored_blocks: HashSet<String>,
 }
 
-impl<'a> Translator<'a> {
+impl<'a> TraceTranslator<'a> {
     pub fn new(
         files: &'a RunFiles,
         models: &'a Value<'a>,
@@ -104,7 +104,7 @@ impl<'a> Translator<'a> {
             screens: Screens::new(),
             pending: Vec::new(),
             announced_at: None,
-            context: Fields::default(),
+            context: LineFields::default(),
             step: None,
             step_count: 0,
             id_count: 0,
@@ -117,7 +117,7 @@ impl<'a> Translator<'a> {
 
     /// A step that is still open at the last line counts as finished if `ended_normally`, and as cut off
     /// otherwise.
-    pub fn translate(mut self, lines: Vec<Line<'a>>, ended_normally: bool) -> Translated {
+    pub fn translate(mut self, lines: Vec<TraceLine<'a>>, ended_normally: bool) -> TranslatedTrace {
         self.drafts.reserve(lines.len() + lines.len() / 4);
         for line in lines {
             self.add_line(line);
@@ -125,17 +125,18 @@ impl<'a> Translator<'a> {
         self.flush_logged_calls(None);
         self.end_step(if ended_normally { StepEnd::AtLastEvent } else { StepEnd::CutOff });
         let events =
-            self.drafts.into_iter().enumerate().map(|(position, Draft { ts, step, body, extra })| Event {
-                seq: seq_of(position),
-                ts,
-                step,
-                body,
-                extra: extra.into_json(),
+            self.drafts.into_iter().enumerate().map(|(position, PendingEvent { ts, step, body, extra })| {
+                Event { seq: seq_of(position), ts, step, body, extra: extra.into_json() }
             });
-        Translated { events: events.collect(), screens: self.screens, phone: self.phone, ending: self.ending }
+        TranslatedTrace {
+            events: events.collect(),
+            screens: self.screens,
+            phone: self.phone,
+            ending: self.ending,
+        }
     }
 
-    fn add_line(&mut self, Line { number, kind, time, mut fields, .. }: Line<'a>) {
+    fn add_line(&mut self, TraceLine { number, kind, time, mut fields, .. }: TraceLine<'a>) {
         let ts = time.unwrap_or(self.clock);
         self.clock = self.clock.max(ts);
         match &*kind {
@@ -191,7 +192,7 @@ impl<'a> Translator<'a> {
         }
     }
 
-    fn add_device_line(&mut self, started_at: Timestamp, mut fields: Fields<'a>) {
+    fn add_device_line(&mut self, started_at: Timestamp, mut fields: LineFields<'a>) {
         let Some(mut op) = self.phone.parse_operation(&mut fields) else { return };
         let ended_at =
             events::millis_before(started_at, op.duration_ms.map(|duration| -duration.clamp(0.0, 1e9)));
@@ -213,7 +214,7 @@ impl<'a> Translator<'a> {
         self.pending.push(PendingOp { started_at, ended_at, op, extra: fields });
     }
 
-    fn add_phase(&mut self, ts: Timestamp, starts: bool, mut fields: Fields<'a>) {
+    fn add_phase(&mut self, ts: Timestamp, starts: bool, mut fields: LineFields<'a>) {
         let Some(phase) = phase_of(&fields) else { return };
         fields.take_raw("phase");
         self.flush_logged_calls(Some(ts));
@@ -230,13 +231,19 @@ impl<'a> Translator<'a> {
         self.push(ts, body, fields);
     }
 
-    fn add_notice(&mut self, ts: Timestamp, kind: AgentNoticeKind, text: Option<String>, extra: Fields<'a>) {
+    fn add_notice(
+        &mut self,
+        ts: Timestamp,
+        kind: AgentNoticeKind,
+        text: Option<String>,
+        extra: LineFields<'a>,
+    ) {
         self.push(ts, Body::AgentNotice(AgentNotice { kind, text: text.unwrap_or_default() }), extra);
     }
 
     /// Merges a line's fields into the latest event of this step that `is_subject` accepts, or else adds a
     /// notice.
-    fn add_details(&mut self, ts: Timestamp, mut fields: Fields<'a>, is_subject: fn(&Body) -> bool) {
+    fn add_details(&mut self, ts: Timestamp, mut fields: LineFields<'a>, is_subject: fn(&Body) -> bool) {
         let step = self.step_number();
         let recent = self.drafts.iter_mut().rev().take(MAX_EVENTS_SEARCHED);
         match recent.take_while(|draft| draft.step == step).find(|draft| is_subject(&draft.body)) {
@@ -248,17 +255,17 @@ impl<'a> Translator<'a> {
         }
     }
 
-    fn add_unknown(&mut self, ts: Timestamp, number: usize, kind: &str, fields: Fields<'a>) {
+    fn add_unknown(&mut self, ts: Timestamp, number: usize, kind: &str, fields: LineFields<'a>) {
         if self.unknown_kinds.insert(kind.to_owned()) {
             self.problems.push(Log::unknown_type(TRACE_LOG, number, kind));
         }
         let fields = fields.into_json().and_then(|json| json.parse()).unwrap_or_default();
-        self.push(ts, Body::Unknown { kind: kind.to_owned(), fields }, Fields::default());
+        self.push(ts, Body::Unknown { kind: kind.to_owned(), fields }, LineFields::default());
     }
 
     /// Adds a draft to the current step, and returns its position.
-    fn push(&mut self, ts: Timestamp, body: Body, extra: Fields<'a>) -> usize {
-        self.drafts.push(Draft { ts, step: self.step_number(), body, extra });
+    fn push(&mut self, ts: Timestamp, body: Body, extra: LineFields<'a>) -> usize {
+        self.drafts.push(PendingEvent { ts, step: self.step_number(), body, extra });
         self.drafts.len() - 1
     }
 
@@ -278,7 +285,7 @@ impl<'a> Translator<'a> {
     }
 }
 
-fn phase_of(fields: &Fields) -> Option<PhaseName> {
+fn phase_of(fields: &LineFields) -> Option<PhaseName> {
     let is_test = fields.peek::<&str>("phase") == Some("test_execution");
     if is_test { Some(PhaseName::Test) } else { fields.peek("phase") }
 }

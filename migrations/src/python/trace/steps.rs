@@ -5,8 +5,8 @@
 
 use events::{Body, Screen, ScreenSeen, StepFinished, StepStarted, Timestamp};
 
-use super::{PendingOp, Translator};
-use crate::python::line::Fields;
+use super::{PendingOp, TraceTranslator};
+use crate::python::line::LineFields;
 use crate::python::screen_text::{read_elements, read_phone_facts};
 use crate::screens::load_screen;
 
@@ -55,7 +55,7 @@ fn is_capture(pending: &PendingOp) -> bool {
     matches!(pending.op.op.as_str(), "get_ui_tree" | "screenshot")
 }
 
-impl<'a> Translator<'a> {
+impl<'a> TraceTranslator<'a> {
     pub(super) fn step_number(&self) -> Option<u32> {
         self.step.as_ref().map(|step| step.number)
     }
@@ -71,7 +71,7 @@ impl<'a> Translator<'a> {
     ///
     /// Their `idx` fields cannot pair them, because the two counts drift apart after a step without a
     /// screenshot.
-    pub(super) fn add_screen_file(&mut self, file: ScreenFile, mut fields: Fields<'a>) {
+    pub(super) fn add_screen_file(&mut self, file: ScreenFile, mut fields: LineFields<'a>) {
         let Some(path) = fields.take_text("path").map(|path| path.replace('\\', "/")) else { return };
         fields.take_raw("idx");
         let is_unanswered = self.step.as_ref().is_some_and(|step| step.reply.is_none());
@@ -106,7 +106,7 @@ impl<'a> Translator<'a> {
         let duration_ms =
             began.and_then(|began| (ended - began).num_microseconds()).map(|micros| micros as f64 / 1000.0);
         let seen = ScreenSeen { duration_ms, ..ScreenSeen::default() };
-        let position = self.push(ended, Body::ScreenSeen(Box::new(seen)), Fields::default());
+        let position = self.push(ended, Body::ScreenSeen(Box::new(seen)), LineFields::default());
         if let Some(step) = &mut self.step {
             step.screen = Some(position);
         }
@@ -124,7 +124,7 @@ impl<'a> Translator<'a> {
         self.end_step(StepEnd::At(started_at));
         self.step_count += 1;
         self.step = Some(OpenStep { number: self.step_count, screen: None, reply: None });
-        self.push(started_at, Body::StepStarted(StepStarted::default()), Fields::default());
+        self.push(started_at, Body::StepStarted(StepStarted::default()), LineFields::default());
         self.pending = own;
         self.flush_pending_ops();
     }
@@ -144,7 +144,7 @@ impl<'a> Translator<'a> {
                 StepEnd::CutOff => None,
             };
             if let Some(time) = finished_at {
-                self.push(time, Body::StepFinished(StepFinished::default()), Fields::default());
+                self.push(time, Body::StepFinished(StepFinished::default()), LineFields::default());
             }
             self.step = None;
         }

@@ -5,7 +5,7 @@ use events::{
     Timestamp, ToolUse, Totals,
 };
 use runs::{
-    FetchedPath, MediaChoice, OpenError, OpenedRun, Optional, RunId, RunSelection, RunStore, StoreError,
+    FetchedPath, MediaChoice, OpenError, OpenResultExt, OpenedRun, RunId, RunSelection, RunStore, StoreError,
     files_of, layout, open_redacted_run,
 };
 use serde::Serialize;

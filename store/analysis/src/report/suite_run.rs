@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use events::{CaseFinished, Redactor, Status, SuiteRun, Timestamp, Totals};
-use runs::{MediaChoice, OpenError, Optional, RunId, RunSelection, RunStore, SuiteRunFolder};
+use runs::{MediaChoice, OpenError, OpenResultExt, RunId, RunSelection, RunStore, SuiteRunFolder};
 use serde::Serialize;
 
 use super::run::{RunDiagnosis, StoredRun};

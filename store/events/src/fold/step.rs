@@ -1,8 +1,8 @@
 //! A folded step, and the model calls and tool calls within it.
 
 use crate::{
-    AgentNotice, Block, BlockKind, CheckpointJudged, DeviceNotice, DeviceOp, LlmFailed, LlmReplied,
-    PhaseName, PromptSizes, ScreenSeen, Timestamp, ToolCalled, ToolReturned, Totals, Usage,
+    AgentNotice, BlockKind, CheckpointJudged, DeviceNotice, DeviceOp, LlmFailed, LlmReplied, PhaseName,
+    PromptBlock, PromptSizes, ScreenSeen, Timestamp, ToolCalled, ToolReturned, Totals, Usage,
 };
 
 /// The body of an event, with the event's position in the log and its start time.
@@ -31,7 +31,7 @@ pub struct LlmCall {
     pub started_at: Timestamp,
     /// The prompt with the text of every block. A block lacks its text only if the line that stored it is
     /// lost.
-    pub prompt: Vec<Block>,
+    pub prompt: Vec<PromptBlock>,
     /// The sizes of the parts of the prompt that its blocks do not show.
     pub sizes: PromptSizes,
     /// The reply. An attempt with neither a reply nor a failure is under way, or the run was cut off during
@@ -92,7 +92,7 @@ impl LlmCall {
         if !self.is_cut_off() {
             return 0;
         }
-        let tokens_of = |block: &Block| match block.kind {
+        let tokens_of = |block: &PromptBlock| match block.kind {
             BlockKind::Image => TOKENS_PER_IMAGE,
             _ => block.text.as_ref().map_or(0, |text| text.len() as u64 / BYTES_PER_TOKEN),
         };

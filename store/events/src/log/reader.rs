@@ -30,7 +30,7 @@ pub struct Log {
 pub struct NewerFormat(pub u64);
 
 #[derive(Deserialize)]
-struct Envelope<'a> {
+struct LineEnvelope<'a> {
     v: u64,
     seq: u64,
     ts: Timestamp,
@@ -120,19 +120,19 @@ pub(super) fn parse_line(line: &str) -> Result<serde_json::Result<Event>, NewerF
 /// Parses a line whose fields may be in any order. It reads the envelope first, and then the body.
 pub(super) fn parse_any_line(line: &str) -> Result<serde_json::Result<Event>, NewerFormat> {
     #[derive(Deserialize)]
-    struct Version {
+    struct FormatVersion {
         v: u64,
     }
-    let envelope = serde_json::from_str::<Envelope>(line);
+    let envelope = serde_json::from_str::<LineEnvelope>(line);
     // A later format may have changed the envelope, but not `v`.
     let version = match &envelope {
         Ok(envelope) => envelope.v,
-        Err(_) => serde_json::from_str::<Version>(line).map_or(0, |line| line.v),
+        Err(_) => serde_json::from_str::<FormatVersion>(line).map_or(0, |line| line.v),
     };
     if version > FORMAT_VERSION {
         return Err(NewerFormat(version));
     }
-    Ok(envelope.and_then(|Envelope { seq, ts, kind, step, extra, .. }| {
+    Ok(envelope.and_then(|LineEnvelope { seq, ts, kind, step, extra, .. }| {
         Ok(Event { seq, ts, step, body: Body::parse(&kind, line)?, extra })
     }))
 }

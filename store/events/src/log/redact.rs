@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::line::to_line;
 use super::read_log;
-use crate::{Block, Body, Event, Redactor};
+use crate::{Body, Event, PromptBlock, Redactor};
 
 /// Replaces the log atomically if `redactor` changes anything in it, and returns the redacted events.
 ///
@@ -48,7 +48,7 @@ fn rehash_blocks(events: &mut [Event]) {
         let Body::LlmRequested(request) = &mut event.body else { continue };
         for block in &mut request.prompt {
             if let Some(text) = &block.text {
-                new_hashes.insert(block.hash.clone(), Block::hash_of(text));
+                new_hashes.insert(block.hash.clone(), PromptBlock::hash_of(text));
             }
             if let Some(hash) = new_hashes.get(&block.hash) {
                 block.hash.clone_from(hash);

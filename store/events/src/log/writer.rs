@@ -9,7 +9,7 @@ use chrono::{SubsecRound, Utc};
 
 use super::line::to_line;
 use super::{NewerFormat, lock, read_log, redact_log};
-use crate::{Block, Body, Event, Redactor, Timestamp};
+use crate::{Body, Event, PromptBlock, Redactor, Timestamp};
 
 /// The reason why a log cannot be opened or written.
 #[derive(Debug, thiserror::Error)]
@@ -151,7 +151,7 @@ impl LogWriter {
         for block in &mut request.prompt {
             let Some(text) = &block.text else { continue };
             // Redaction may have changed the text, and the old hash would let someone guess the secret.
-            block.hash = Block::hash_of(text);
+            block.hash = PromptBlock::hash_of(text);
             if self.stored_blocks.contains(&block.hash) || !new_blocks.insert(block.hash.clone()) {
                 block.text = None;
             }

@@ -76,7 +76,7 @@ struct StepContext<'a> {
 }
 
 /// Text that was typed, or that the model meant to type.
-struct Typing<'a> {
+struct TextEntry<'a> {
     step: Option<u32>,
     text: String,
     /// The index of the field, if the arguments give one.
@@ -85,7 +85,7 @@ struct Typing<'a> {
     is_named_a_password: bool,
 }
 
-impl<'a> Typing<'a> {
+impl<'a> TextEntry<'a> {
     fn of(step: Option<u32>, name: &str, args: &Json, call: Option<&'a ToolCalled>) -> Option<Self> {
         let is_ours = ToolName::parse(name).is_some_and(|tool| tool.category() == ToolCategory::Typing)
             || ActionKind::parse(name) == Some(ActionKind::InputText)
@@ -232,18 +232,20 @@ impl Redactor {
 ///
 /// A text appears in the model's reply, the tool call and the device operation, and a damaged log may have
 /// only one of them. The tool call says most about the field, so the other two are dropped if it is there.
-fn find_typings(events: &[Event]) -> Vec<Typing<'_>> {
+fn find_typings(events: &[Event]) -> Vec<TextEntry<'_>> {
     let mut typings = Vec::new();
     for Event { step, body, .. } in events {
         match body {
-            Body::ToolCalled(call) => typings.extend(Typing::of(*step, &call.name, &call.args, Some(call))),
+            Body::ToolCalled(call) => {
+                typings.extend(TextEntry::of(*step, &call.name, &call.args, Some(call)))
+            }
             Body::LlmReplied(reply) => {
                 for request in &reply.tool_calls {
-                    typings.extend(Typing::of(*step, &request.name, &request.args, None));
+                    typings.extend(TextEntry::of(*step, &request.name, &request.args, None));
                 }
             }
             Body::DeviceOp(op) if op.parent.is_none() => {
-                typings.extend(Typing::of(*step, &op.op, &op.args, None))
+                typings.extend(TextEntry::of(*step, &op.op, &op.args, None))
             }
             _ => {}
         }
@@ -261,7 +263,7 @@ fn find_typings(events: &[Event]) -> Vec<Typing<'_>> {
 fn step_contexts<'a>(
     events: &'a [Event],
     screens: &'a Screens,
-    typings: &[Typing],
+    typings: &[TextEntry],
 ) -> BTreeMap<Option<u32>, StepContext<'a>> {
     let mut steps: BTreeMap<_, _> =
         typings.iter().map(|typing| (typing.step, StepContext::default())).collect();

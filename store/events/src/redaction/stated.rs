@@ -33,7 +33,7 @@ const ACCOUNT: &str =
     r"(?:(?i-u:\b(?:user ?(?:name)?|account|e-?mail|phone|login))|[账帐][号户]|用户名?|手机号?|邮箱)";
 
 /// The regular expressions for finding passwords. A "prefix" is matched against the text just before a value.
-struct Patterns {
+struct PasswordPatterns {
     /// Matches a word for "password", or a phrase about signing in with a user's name and another value.
     names_a_password: Regex,
     /// Matches a quoted text, or a piece of text that has no separator in it.
@@ -64,7 +64,7 @@ struct Patterns {
     other_value: Regex,
 }
 
-static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
+static PATTERNS: LazyLock<PasswordPatterns> = LazyLock::new(|| {
     let regex = |pattern: String| Regex::new(&pattern).expect("the pattern is valid");
     let name = format!("(?:{PASSWORD_EN}|{PASSWORD_ZH})");
     let opening = r"[ (（\[]*";
@@ -73,7 +73,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     let signs_in = r"(?:(?i-u:\b(?:sign|log) ?in (?:as|with))|[账帐][号户])";
     // This matches a phrase such as `使用 bob/s3cret 登录`.
     let signs_in_with = r"用 ?[!-.0-~]+ ?/ ?[!-~]+ ?登[录陆]";
-    Patterns {
+    PasswordPatterns {
         names_a_password: regex(format!("{name}|{signs_in}.*[/:]|{signs_in_with}")),
         candidate: regex(concat!(
             r#"(?:["“‘「【`]|(?-u:\B)')(?<quoted>[ -!#-&(-_a-~]+)["'”’」】`]"#,
@@ -110,7 +110,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
 });
 
 /// A text that may be a password, with the text around it in its line.
-struct Candidate<'a> {
+struct PasswordCandidate<'a> {
     before: &'a str,
     value: &'a str,
     after: &'a str,
@@ -158,7 +158,7 @@ fn passwords_in_line(line: &str) -> Vec<&str> {
 /// Handles a password that has a line of its own, or that is typed one step after the field was tapped.
 fn passwords_in_next_line<'a>(previous: &str, line: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
     let has_sure_prefix = PATTERNS.sure_prefix.is_match(previous);
-    let is_password = move |candidate: &Candidate| {
+    let is_password = move |candidate: &PasswordCandidate| {
         let fills_the_line = has_sure_prefix && candidate.value == line.trim();
         (fills_the_line || PATTERNS.typing_verb.is_match(candidate.before))
             && candidate.looks_like_a_password()
@@ -166,7 +166,7 @@ fn passwords_in_next_line<'a>(previous: &str, line: &'a str) -> impl Iterator<It
     candidates(line).filter(is_password).map(|candidate| candidate.value)
 }
 
-fn candidates(line: &str) -> impl Iterator<Item = Candidate<'_>> {
+fn candidates(line: &str) -> impl Iterator<Item = PasswordCandidate<'_>> {
     let mut taken_until = 0;
     PATTERNS.candidate.captures_iter(line).filter_map(move |found| {
         let whole = found.get_match();
@@ -187,7 +187,7 @@ fn candidates(line: &str) -> impl Iterator<Item = Candidate<'_>> {
         let is_plausible = value.chars().count() >= MIN_PASSWORD_LENGTH
             && value.contains(char::is_alphanumeric)
             && (is_an_address || !PATTERNS.other_value.is_match(value));
-        is_plausible.then_some(Candidate {
+        is_plausible.then_some(PasswordCandidate {
             before,
             value,
             after: &line[taken_until..],
@@ -218,7 +218,7 @@ fn is_unlike_prose(word: &str) -> bool {
         || word.trim_end_matches(['!', '?']).contains(|letter: char| !letter.is_alphabetic() && letter != '-')
 }
 
-impl Candidate<'_> {
+impl PasswordCandidate<'_> {
     fn is_a_password(&self) -> bool {
         let Self { before, value, after, is_quoted } = *self;
         let patterns = &*PATTERNS;

@@ -26,7 +26,7 @@ pub struct LlmRequested {
     pub model: Option<String>,
     /// The whole prompt, in order. It is empty if the prompt was not recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub prompt: Vec<Block>,
+    pub prompt: Vec<PromptBlock>,
     /// The sizes of the parts of the prompt that its blocks do not show.
     #[serde(default, skip_serializing_if = "PromptSizes::is_empty")]
     pub sizes: PromptSizes,
@@ -51,7 +51,7 @@ impl PromptSizes {
 }
 
 string_enum! {
-    /// What the text of a [`Block`] holds.
+    /// What the text of a [`PromptBlock`] holds.
     BlockKind {
         /// The text is plain text.
         Text = "text",
@@ -69,7 +69,7 @@ string_enum! {
 /// A piece of a prompt.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Block {
+pub struct PromptBlock {
     /// The role of the message that the block is in: `system`, `user`, `assistant` or `tool`.
     pub role: String,
     /// What the text holds.
@@ -84,7 +84,7 @@ pub struct Block {
     pub cache_anchor: bool,
 }
 
-impl Block {
+impl PromptBlock {
     /// Creates a block and computes its hash.
     pub fn new(role: &str, kind: BlockKind, text: &str) -> Self {
         Self {

@@ -31,7 +31,7 @@ fn the_example_in_the_specification_reads_whole_and_is_written_back_the_same() {
         (Status::Passed, 1, Some(1200))
     );
     let block = &run.steps[0].llm_calls[0].prompt[0];
-    assert_eq!(*block, Block::new(&block.role, block.kind, block.text.as_ref().unwrap()));
+    assert_eq!(*block, PromptBlock::new(&block.role, block.kind, block.text.as_ref().unwrap()));
 }
 
 #[test]
@@ -89,8 +89,8 @@ fn a_blocks_text_is_stored_once_a_run_even_across_writers() {
     let dir = tempfile::tempdir().unwrap();
     for step in 1..=3 {
         let prompt = vec![
-            Block::new("system", BlockKind::Text, "The rules."),
-            Block::new("user", BlockKind::Text, &format!("Screen {step}")),
+            PromptBlock::new("system", BlockKind::Text, "The rules."),
+            PromptBlock::new("user", BlockKind::Text, &format!("Screen {step}")),
         ];
         let request = LlmRequested { call_id: step.to_string(), prompt, ..LlmRequested::default() };
         LogWriter::open(&log_in(&dir), Redactor::default())
@@ -154,7 +154,7 @@ proptest! {
         let (dir, secret) = (tempfile::tempdir().unwrap(), format!("QQQ{middle}ZZZ"));
         let mut writer = LogWriter::open(&log_in(&dir), Redactor::new([(secret.clone(), "${secret:X}".to_owned())])).unwrap();
         let args = json!({"text": secret, "nested": [json!({"text": secret}).to_string()]});
-        let prompt = vec![Block::new("user", BlockKind::Text, &args.to_string())];
+        let prompt = vec![PromptBlock::new("user", BlockKind::Text, &args.to_string())];
         for body in [
             notice(&format!("echoed {secret}")),
             Body::ToolCalled(Box::new(ToolCalled { args: args.into(), ..ToolCalled::default() })),

@@ -22,7 +22,7 @@ const FEISHU_RATE_LIMIT_DELAY_FACTOR: u32 = 4;
 
 /// A chat service whose bots can receive a summary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Chat {
+pub enum WebhookFormat {
     /// Feishu (飞书), or its international edition Lark.
     Feishu,
     /// WeCom (企业微信).
@@ -33,7 +33,7 @@ pub enum Chat {
     Slack,
 }
 
-impl Chat {
+impl WebhookFormat {
     /// Recognises the service by the host of a webhook's URL. Returns `None` for any other host.
     pub fn from_url(url: &Url) -> Option<Self> {
         match url.host_str()? {
@@ -74,11 +74,11 @@ impl Chat {
             return Ok(());
         }
         let retry = if self == Self::Feishu && reply["code"] == FEISHU_RATE_LIMIT_CODE {
-            Retry::AfterLongDelay
+            RetryDecision::AfterLongDelay
         } else if matches!(status.as_u16(), 429 | 503) {
-            Retry::AfterDelay
+            RetryDecision::AfterDelay
         } else {
-            Retry::Never
+            RetryDecision::Never
         };
         let body = body[..body.floor_char_boundary(MAX_QUOTED_BYTES)].to_owned();
         Err(FailedAttempt { error: WebhookError::Refused { status: status.as_u16(), body }, retry })
@@ -110,7 +110,7 @@ impl From<reqwest::Error> for WebhookError {
 
 /// Whether a failed attempt may be repeated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Retry {
+enum RetryDecision {
     Never,
     AfterDelay,
     AfterLongDelay,
@@ -118,7 +118,7 @@ enum Retry {
 
 struct FailedAttempt {
     error: WebhookError,
-    retry: Retry,
+    retry: RetryDecision,
 }
 
 /// The incoming webhook of a chat bot.
@@ -126,7 +126,7 @@ pub struct Webhook {
     /// The URL is a credential, and must never be shown.
     pub url: Url,
     /// The service decides the format of the request.
-    pub chat: Chat,
+    pub chat: WebhookFormat,
     /// The signing secret, for a Feishu or DingTalk bot that checks signatures.
     pub secret: Option<String>,
 }
@@ -140,9 +140,9 @@ impl Webhook {
         loop {
             let Err(failed) = self.send(&client, &url, &body).await else { return Ok(()) };
             let delay = match (delays.next(), failed.retry) {
-                (None, _) | (_, Retry::Never) => return Err(failed.error),
-                (Some(delay), Retry::AfterDelay) => delay,
-                (Some(delay), Retry::AfterLongDelay) => delay * FEISHU_RATE_LIMIT_DELAY_FACTOR,
+                (None, _) | (_, RetryDecision::Never) => return Err(failed.error),
+                (Some(delay), RetryDecision::AfterDelay) => delay,
+                (Some(delay), RetryDecision::AfterLongDelay) => delay * FEISHU_RATE_LIMIT_DELAY_FACTOR,
             };
             tokio::time::sleep(delay).await;
         }
@@ -153,17 +153,17 @@ impl Webhook {
         let mut url = self.url.clone();
         let mut body = self.chat.message_body(summary);
         match (self.chat, &self.secret) {
-            (Chat::Feishu, Some(secret)) => {
+            (WebhookFormat::Feishu, Some(secret)) => {
                 let seconds = now.timestamp().to_string();
                 body["sign"] = sign(&format!("{seconds}\n{secret}"), "").into();
                 body["timestamp"] = seconds.into();
             }
-            (Chat::DingTalk, Some(secret)) => {
+            (WebhookFormat::DingTalk, Some(secret)) => {
                 let millis = now.timestamp_millis().to_string();
                 let signature = sign(secret, &format!("{millis}\n{secret}"));
                 url.query_pairs_mut().append_pair("timestamp", &millis).append_pair("sign", &signature);
             }
-            (Chat::WeCom | Chat::Slack, _) | (_, None) => {}
+            (WebhookFormat::WeCom | WebhookFormat::Slack, _) | (_, None) => {}
         }
         (url, body)
     }
@@ -175,7 +175,7 @@ impl Webhook {
                 self.chat.check_response(status, &response.text().await.unwrap_or_default())
             }
             Err(error) => {
-                let retry = if error.is_connect() { Retry::AfterDelay } else { Retry::Never };
+                let retry = if error.is_connect() { RetryDecision::AfterDelay } else { RetryDecision::Never };
                 Err(FailedAttempt { error: error.into(), retry })
             }
         }
@@ -214,30 +214,33 @@ mod tests {
             language: SummaryLanguage::English,
         };
         let now = "2027-01-01T00:00:00Z".parse().unwrap();
-        let requests = [Chat::Feishu, Chat::WeCom, Chat::DingTalk, Chat::Slack].map(|chat| {
-            let url = "https://chat.example/hook?token=t".parse().unwrap();
-            let (url, body) =
-                Webhook { url, chat, secret: Some("secret".into()) }.build_request(&summary, now);
-            format!("{chat:?}: {url}\n{body:#}")
-        });
+        let requests =
+            [WebhookFormat::Feishu, WebhookFormat::WeCom, WebhookFormat::DingTalk, WebhookFormat::Slack].map(
+                |chat| {
+                    let url = "https://chat.example/hook?token=t".parse().unwrap();
+                    let (url, body) =
+                        Webhook { url, chat, secret: Some("secret".into()) }.build_request(&summary, now);
+                    format!("{chat:?}: {url}\n{body:#}")
+                },
+            );
         insta::assert_snapshot!("requests", requests.join("\n\n"));
     }
 
     #[test]
     fn only_a_message_that_cannot_have_arrived_is_retried() {
         #[track_caller]
-        fn check(chat: Chat, status: u16, body: &str, expected: Result<(), Retry>) {
+        fn check(chat: WebhookFormat, status: u16, body: &str, expected: Result<(), RetryDecision>) {
             let result = chat.check_response(StatusCode::from_u16(status).unwrap(), body);
             assert_eq!(result.map_err(|failed| failed.retry), expected);
         }
-        check(Chat::Feishu, 200, r#"{"code": 0}"#, Ok(()));
-        check(Chat::Feishu, 200, r#"{"StatusCode": 0}"#, Ok(()));
-        check(Chat::Feishu, 200, r#"{"code": 19021}"#, Err(Retry::Never));
-        check(Chat::Feishu, 200, r#"{"code": 11232}"#, Err(Retry::AfterLongDelay));
-        check(Chat::WeCom, 200, r#"{"errcode": 0}"#, Ok(()));
-        check(Chat::DingTalk, 200, "<html>", Err(Retry::Never));
-        check(Chat::Slack, 200, "ok", Ok(()));
-        check(Chat::Slack, 429, "", Err(Retry::AfterDelay));
-        check(Chat::Slack, 500, "", Err(Retry::Never));
+        check(WebhookFormat::Feishu, 200, r#"{"code": 0}"#, Ok(()));
+        check(WebhookFormat::Feishu, 200, r#"{"StatusCode": 0}"#, Ok(()));
+        check(WebhookFormat::Feishu, 200, r#"{"code": 19021}"#, Err(RetryDecision::Never));
+        check(WebhookFormat::Feishu, 200, r#"{"code": 11232}"#, Err(RetryDecision::AfterLongDelay));
+        check(WebhookFormat::WeCom, 200, r#"{"errcode": 0}"#, Ok(()));
+        check(WebhookFormat::DingTalk, 200, "<html>", Err(RetryDecision::Never));
+        check(WebhookFormat::Slack, 200, "ok", Ok(()));
+        check(WebhookFormat::Slack, 429, "", Err(RetryDecision::AfterDelay));
+        check(WebhookFormat::Slack, 500, "", Err(RetryDecision::Never));
     }
 }

@@ -3,5 +3,5 @@
 mod chat;
 mod summary;
 
-pub use chat::{Chat, Webhook, WebhookError};
+pub use chat::{Webhook, WebhookError, WebhookFormat};
 pub use summary::{CaseHistoryRow, Summary, SummaryLanguage};

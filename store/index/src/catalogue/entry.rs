@@ -36,7 +36,7 @@ pub(crate) enum PruneState {
 
 /// Orders copies of one run by how much of the run they have, by comparing these fields in turn.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Completeness {
+pub(crate) struct CopyCompleteness {
     last_event_micros: i64,
     runs: usize,
     event_count: usize,
@@ -45,11 +45,11 @@ pub(crate) struct Completeness {
 
 /// Orders the versions of one entry, by comparing these fields in turn. The greatest version is the live one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Rank {
+pub(crate) struct VersionRank {
     pruned: PruneState,
     is_whole: bool,
     revision: u32,
-    completeness: Completeness,
+    completeness: CopyCompleteness,
     detail: DetailLevel,
     screenshot_count: usize,
 }
@@ -160,14 +160,14 @@ pub(crate) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
 }
 
 impl CatalogueEntry {
-    pub(crate) fn completeness(&self) -> Completeness {
+    pub(crate) fn completeness(&self) -> CopyCompleteness {
         let &Self { last_event_micros, runs, event_count, unreadable_count, .. } = self;
-        Completeness { last_event_micros, runs, event_count, unreadable_count: Reverse(unreadable_count) }
+        CopyCompleteness { last_event_micros, runs, event_count, unreadable_count: Reverse(unreadable_count) }
     }
 
-    pub(crate) fn rank(&self) -> Rank {
+    pub(crate) fn rank(&self) -> VersionRank {
         let &Self { pruned, is_partial, revision, detail, screenshot_count, .. } = self;
-        Rank {
+        VersionRank {
             pruned,
             is_whole: !is_partial,
             revision,

@@ -6,12 +6,12 @@ use runs::RunId;
 use serde::Deserialize;
 
 use super::note::parse_line;
-use super::{CatalogueEntry, Note, Partition, Record, Segment, SegmentFile};
+use super::{CatalogueEntry, CatalogueRecord, Partition, Segment, SegmentFile, StoredNote};
 use crate::INDEX_VERSION;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct RecordV1 {
+pub(super) struct Format1Record {
     replaces: Vec<String>,
     segments: Vec<SegmentV1>,
     /// The tombstones of pruned entries.
@@ -37,7 +37,7 @@ struct NoteV1 {
 }
 
 /// Converts a record. Its notes do not know their entries' paths yet, so their `run_id` is only the end of the id.
-pub(super) fn convert(stored: RecordV1) -> Record {
+pub(super) fn convert(stored: Format1Record) -> CatalogueRecord {
     let mut segments = Vec::new();
     for SegmentV1 { id, index_version, files, entries } in stored.segments {
         let partition = entries.first().map(Partition::of_entry).unwrap_or_default();
@@ -56,14 +56,18 @@ pub(super) fn convert(stored: RecordV1) -> Record {
     segments
         .extend(tombstones.into_iter().map(|(month, entries)| Segment::new(month, INDEX_VERSION, entries)));
 
-    let convert_note =
-        |note: NoteV1| Note::new((&note.key, ""), note.within.into(), None, &parse_line(&note.line)?, None);
+    let convert_note = |note: NoteV1| {
+        StoredNote::new((&note.key, ""), note.within.into(), None, &parse_line(&note.line)?, None)
+    };
     let notes = stored.notes.into_iter().filter_map(convert_note).collect();
-    Record { replaces: stored.replaces, segments, notes, folder: None }
+    CatalogueRecord { replaces: stored.replaces, segments, notes, folder: None }
 }
 
 /// Returns `note` with its whole run id, or `None` if no entry has its key.
-pub(super) fn with_entry_path(note: &Note, paths_by_key: &HashMap<String, RunId>) -> Option<Note> {
+pub(super) fn with_entry_path(
+    note: &StoredNote,
+    paths_by_key: &HashMap<String, RunId>,
+) -> Option<StoredNote> {
     let mut note = note.clone();
     note.run_id = format!("{}{}", paths_by_key.get(&note.key)?, note.run_id).into();
     Some(note)

@@ -19,10 +19,10 @@ use std::sync::Arc;
 pub use entry::{CatalogueEntry, DetailLevel};
 pub(crate) use entry::{PruneState, SuiteSummary, ancestors, digest, time_in_name};
 use events::RunFiles;
-pub use note::Note;
+pub use note::StoredNote;
 pub(crate) use note::merge_notes;
 pub(crate) use record::{
-    CATALOGUE_FOLDER, MERGED_PREFIX, Record, Records, is_format_1, list_records, new_id,
+    CATALOGUE_FOLDER, CatalogueRecord, MERGED_PREFIX, RecordSet, is_format_1, list_records, new_id,
 };
 pub use segment::Exclusions;
 pub(crate) use segment::{
@@ -31,24 +31,24 @@ pub(crate) use segment::{
 pub(crate) use versions::parts_to_keep;
 
 use crate::StoreError;
-use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectStorage};
 use crate::pipeline::try_map;
 use crate::segments::read_run_ids;
 
 /// The contents of a team store at one moment. A method that needs entries reads only the lists that may have them.
 pub(crate) struct Catalogue {
-    objects: Arc<dyn Objects>,
-    pub records: Records,
+    objects: Arc<dyn ObjectStorage>,
+    pub records: RecordSet,
     /// The live segments, without the versions that better ones replace.
     pub segments: Vec<Segment>,
     /// The notes, sorted by key and then from the oldest.
-    pub notes: Vec<Note>,
+    pub notes: Vec<StoredNote>,
 }
 
 impl Catalogue {
     /// Lists and reads the store's records.
-    pub fn read(objects: Arc<dyn Objects>) -> Result<Arc<Self>, StoreError> {
-        Arc::new(Self { objects, records: Records::default(), segments: Vec::new(), notes: Vec::new() })
+    pub fn read(objects: Arc<dyn ObjectStorage>) -> Result<Arc<Self>, StoreError> {
+        Arc::new(Self { objects, records: RecordSet::default(), segments: Vec::new(), notes: Vec::new() })
             .refresh()
     }
 
@@ -67,7 +67,7 @@ impl Catalogue {
         }
     }
 
-    fn merge(objects: Arc<dyn Objects>, records: Records) -> Result<Self, StoreError> {
+    fn merge(objects: Arc<dyn ObjectStorage>, records: RecordSet) -> Result<Self, StoreError> {
         let by_record: Vec<_> = records.live.values().map(|record| &record.segments[..]).collect();
         let (segments, paths_of_best_versions) = versions::resolve(&*objects, &by_record)?;
         let mut catalogue = Self { objects, records, segments, notes: Vec::new() };
@@ -109,7 +109,7 @@ impl Catalogue {
     }
 
     /// Returns the notes of the records of format 1, with the ids of their runs, which that format does not store.
-    fn format_1_notes(&self) -> Result<Vec<Note>, StoreError> {
+    fn format_1_notes(&self) -> Result<Vec<StoredNote>, StoreError> {
         let records = self.records.live.iter().filter(|(name, _)| is_format_1(name));
         let stored: Vec<_> = records.flat_map(|(_, record)| &record.notes).collect();
         if stored.is_empty() {
@@ -120,7 +120,7 @@ impl Catalogue {
         let mut notes: Vec<_> =
             stored.iter().filter_map(|note| format1::with_entry_path(note, &paths_by_key)).collect();
         for segment in &self.segments {
-            let needs_uid = |note: &Note| note.is_overruling() && segment.may_contain(&note.run_id);
+            let needs_uid = |note: &StoredNote| note.is_overruling() && segment.may_contain(&note.run_id);
             if !notes.iter().any(needs_uid) {
                 continue;
             }
@@ -152,7 +152,7 @@ impl Catalogue {
         }
     }
 
-    pub fn objects(&self) -> &dyn Objects {
+    pub fn objects(&self) -> &dyn ObjectStorage {
         &*self.objects
     }
 
@@ -212,7 +212,7 @@ impl Catalogue {
     }
 
     /// Returns the notes on the runs of one entry, from the oldest.
-    pub fn notes_on(&self, key: &str) -> &[Note] {
+    pub fn notes_on(&self, key: &str) -> &[StoredNote] {
         let start = self.notes.partition_point(|note| *note.key < *key);
         let count = self.notes[start..].partition_point(|note| note.key == key);
         &self.notes[start..start + count]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// A person's note or review on a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Note {
+pub struct StoredNote {
     /// The run that the note is about.
     pub run_id: RunId,
     /// That run's uid, by which its replays are found.
@@ -27,7 +27,7 @@ pub struct Note {
     line: String,
 }
 
-impl Note {
+impl StoredNote {
     /// Returns the note that `event` adds to a run of the entry with this key and path.
     ///
     /// `previous` is the run's latest note. The new note follows it, even if the writers' clocks say otherwise.
@@ -36,7 +36,7 @@ impl Note {
         run_id: RunId,
         run_uid: Option<String>,
         event: &Event,
-        previous: Option<&Note>,
+        previous: Option<&StoredNote>,
     ) -> Option<Self> {
         let Body::NoteAdded(note) = &event.body else { return None };
         let time = event.ts.min(chrono::Utc::now()).timestamp_micros();
@@ -72,7 +72,7 @@ pub(super) fn parse_line(line: &str) -> Option<Event> {
 
 /// Removes duplicate notes, and sorts the rest by key and then oldest first. If two notes have the same id, the later
 /// one in `notes` is kept.
-pub(crate) fn merge_notes<'a>(notes: impl Iterator<Item = &'a Note>) -> Vec<Note> {
+pub(crate) fn merge_notes<'a>(notes: impl Iterator<Item = &'a StoredNote>) -> Vec<StoredNote> {
     let by_id: BTreeMap<_, _> = notes.map(|note| ((&note.key, &note.id), note)).collect();
     let mut merged: Vec<_> = by_id.into_values().cloned().collect();
     merged.sort_by(|left, right| (&left.key, left.order).cmp(&(&right.key, right.order)));

@@ -11,10 +11,10 @@ use flate2::write::GzEncoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Note, Segment, format1};
+use super::{Segment, StoredNote, format1};
 use crate::StoreError;
 use crate::folder::FolderState;
-use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectInfo, Objects};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectInfo, ObjectStorage};
 use crate::pipeline::try_map;
 
 pub(crate) const CATALOGUE_FOLDER: &str = "catalogue";
@@ -27,11 +27,11 @@ const MAX_READ_ATTEMPTS: usize = 5;
 
 /// One file of the catalogue, stored as gzipped JSON. Its size depends on the number of segments, not of runs.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct CatalogueRecord {
     /// The names of the records that this one makes obsolete.
     pub replaces: Vec<String>,
     pub segments: Vec<Segment>,
-    pub notes: Vec<Note>,
+    pub notes: Vec<StoredNote>,
     /// What the index of a folder knows about that folder. A team store has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<FolderState>,
@@ -39,11 +39,11 @@ pub(crate) struct Record {
 
 /// The records of a store at one moment.
 #[derive(Clone, Default)]
-pub(crate) struct Records {
+pub(crate) struct RecordSet {
     /// Every record that the store listed, by name.
     pub listed: BTreeMap<String, ObjectInfo>,
     /// The records that no other record replaces, by name.
-    pub live: BTreeMap<String, Arc<Record>>,
+    pub live: BTreeMap<String, Arc<CatalogueRecord>>,
 }
 
 /// Returns a unique id. Later ids sort after earlier ones, as far as the computers' clocks agree.
@@ -61,7 +61,10 @@ pub(super) fn encode_json(value: &impl Serialize) -> Bytes {
     encode().expect("the catalogue has a JSON form").into()
 }
 
-pub(super) fn read_json<T: DeserializeOwned>(objects: &dyn Objects, name: &str) -> Result<T, StoreError> {
+pub(super) fn read_json<T: DeserializeOwned>(
+    objects: &dyn ObjectStorage,
+    name: &str,
+) -> Result<T, StoreError> {
     let bytes = objects.get(name)?;
     let decode = || {
         let mut json = Vec::new();
@@ -75,9 +78,9 @@ pub(super) fn read_json<T: DeserializeOwned>(objects: &dyn Objects, name: &str) 
     })
 }
 
-impl Record {
+impl CatalogueRecord {
     /// Stores whatever is still in memory, and then the record, which makes it all visible. Returns the record's name.
-    pub fn commit(&mut self, objects: &dyn Objects) -> Result<String, StoreError> {
+    pub fn commit(&mut self, objects: &dyn ObjectStorage) -> Result<String, StoreError> {
         for segment in &mut self.segments {
             segment.save(objects)?;
         }
@@ -87,7 +90,7 @@ impl Record {
         Ok(name)
     }
 
-    pub fn read(objects: &dyn Objects, name: &str) -> Result<Self, StoreError> {
+    pub fn read(objects: &dyn ObjectStorage, name: &str) -> Result<Self, StoreError> {
         let object = format!("{CATALOGUE_FOLDER}/{name}");
         if is_format_1(name) {
             Ok(format1::convert(read_json(objects, &object)?))
@@ -101,9 +104,9 @@ pub(crate) fn is_format_1(record_name: &str) -> bool {
     !record_name.ends_with(RECORD_SUFFIX)
 }
 
-impl Records {
+impl RecordSet {
     /// Returns the current records, reading only those that `self` lacks. Returns `None` if nothing has changed.
-    pub fn refresh(&self, objects: &dyn Objects) -> Result<Option<Self>, StoreError> {
+    pub fn refresh(&self, objects: &dyn ObjectStorage) -> Result<Option<Self>, StoreError> {
         for _ in 1..MAX_READ_ATTEMPTS {
             match self.try_refresh(objects) {
                 // A compaction deleted a record after it was listed.
@@ -114,7 +117,7 @@ impl Records {
         self.try_refresh(objects)
     }
 
-    fn try_refresh(&self, objects: &dyn Objects) -> Result<Option<Self>, StoreError> {
+    fn try_refresh(&self, objects: &dyn ObjectStorage) -> Result<Option<Self>, StoreError> {
         let listed = list_records(objects)?;
         if listed.keys().eq(self.listed.keys()) {
             return Ok(None);
@@ -122,7 +125,7 @@ impl Records {
         let read = |name: &String| {
             let record = match self.live.get(name) {
                 Some(record) => record.clone(),
-                None => Arc::new(Record::read(objects, name).map_err(|error| match error {
+                None => Arc::new(CatalogueRecord::read(objects, name).map_err(|error| match error {
                     StoreError::Damaged { .. } => {
                         StoreError::Invalid(format!("{error}; delete it, and push its runs again"))
                     }
@@ -151,7 +154,7 @@ impl Records {
     }
 }
 
-pub(crate) fn list_records(objects: &dyn Objects) -> Result<BTreeMap<String, ObjectInfo>, StoreError> {
+pub(crate) fn list_records(objects: &dyn ObjectStorage) -> Result<BTreeMap<String, ObjectInfo>, StoreError> {
     let prefix = format!("{CATALOGUE_FOLDER}/");
     let mut records = BTreeMap::new();
     for object in objects.list(CATALOGUE_FOLDER)? {

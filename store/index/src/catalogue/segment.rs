@@ -14,7 +14,7 @@ use super::entry::{ancestors, time_in_path};
 use super::record::{encode_json, read_json};
 use super::{CatalogueEntry, new_id};
 use crate::StoreError;
-use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectStorage};
 use crate::pipeline::try_map;
 
 pub(crate) const ENTRIES_FOLDER: &str = "entries";
@@ -213,7 +213,7 @@ impl Segment {
     }
 
     /// Returns the entries, tombstones included, and keeps them in memory for the next call.
-    pub fn entries(&self, objects: &dyn Objects) -> Result<Arc<Vec<CatalogueEntry>>, StoreError> {
+    pub fn entries(&self, objects: &dyn ObjectStorage) -> Result<Arc<Vec<CatalogueEntry>>, StoreError> {
         let entries = self.read_entries(objects)?;
         if let EntryList::Stored { cache, .. } = &self.entry_list {
             _ = cache.set(entries.clone());
@@ -222,7 +222,7 @@ impl Segment {
     }
 
     /// Works like [`Self::entries`], but keeps nothing. It is for a caller that visits every segment.
-    pub fn read_entries(&self, objects: &dyn Objects) -> Result<Arc<Vec<CatalogueEntry>>, StoreError> {
+    pub fn read_entries(&self, objects: &dyn ObjectStorage) -> Result<Arc<Vec<CatalogueEntry>>, StoreError> {
         match &self.entry_list {
             EntryList::Inline(entries) => Ok(entries.clone()),
             EntryList::Stored { object, cache } => match cache.get() {
@@ -242,7 +242,7 @@ impl Segment {
     /// Replaces each entry by what `change` returns for it and its position, and excludes the rows that are lost.
     pub fn change_entries(
         &mut self,
-        objects: &dyn Objects,
+        objects: &dyn ObjectStorage,
         mut change: impl FnMut(usize, &CatalogueEntry) -> EntryChange,
     ) -> Result<(), StoreError> {
         let before = self.read_entries(objects)?;
@@ -268,7 +268,7 @@ impl Segment {
     }
 
     /// Stores the files and the list of entries, unless they are stored already.
-    pub fn save(&mut self, objects: &dyn Objects) -> Result<(), StoreError> {
+    pub fn save(&mut self, objects: &dyn ObjectStorage) -> Result<(), StoreError> {
         if let Some(contents) = &self.in_memory {
             let files: Vec<_> = contents.iter().collect();
             let put = |(table, bytes): &(&String, &Bytes)| objects.put(&self.object(table), (*bytes).clone());
@@ -291,7 +291,7 @@ impl Segment {
     }
 
     /// Returns the contents of one table's file, and fails if they are not what was written.
-    pub fn read_file(&self, objects: &dyn Objects, table: &str) -> Result<Bytes, StoreError> {
+    pub fn read_file(&self, objects: &dyn ObjectStorage, table: &str) -> Result<Bytes, StoreError> {
         if let Some(bytes) = self.in_memory.as_ref().and_then(|files| files.get(table)) {
             return Ok(bytes.clone());
         }
@@ -303,7 +303,7 @@ impl Segment {
         if is_intact { Ok(bytes) } else { Err(self.damaged(objects, table, "its contents have changed")) }
     }
 
-    pub fn damaged(&self, objects: &dyn Objects, table: &str, cause: impl ToString) -> StoreError {
+    pub fn damaged(&self, objects: &dyn ObjectStorage, table: &str, cause: impl ToString) -> StoreError {
         StoreError::Damaged { store: objects.address(), object: self.object(table), cause: cause.to_string() }
     }
 }

@@ -16,7 +16,7 @@ struct TestObjects {
     reads: Mutex<Vec<String>>,
 }
 
-impl Objects for TestObjects {
+impl ObjectStorage for TestObjects {
     fn address(&self) -> String {
         "test".into()
     }
@@ -154,13 +154,15 @@ fn a_reader_loads_only_the_lists_of_the_months_that_it_needs() {
         months.sort();
         months
     };
-    Record { segments: (1..=12).map(month).collect(), ..Record::default() }.commit(&*objects).unwrap();
+    CatalogueRecord { segments: (1..=12).map(month).collect(), ..CatalogueRecord::default() }
+        .commit(&*objects)
+        .unwrap();
     let catalogue = Catalogue::read(objects.clone()).unwrap();
     assert_eq!((catalogue.run_count(), months_read()), (240, Vec::new()));
     assert_eq!(catalogue.versions_containing("20260305_120000_0000000a/trace.jsonl").unwrap().len(), 1);
     assert_eq!(months_read(), ["2026-03"]);
 
-    Record { segments: vec![month(12)], ..Record::default() }.commit(&*objects).unwrap();
+    CatalogueRecord { segments: vec![month(12)], ..CatalogueRecord::default() }.commit(&*objects).unwrap();
     assert_eq!(catalogue.refresh().unwrap().run_count(), 240);
     assert_eq!(months_read(), ["2026-12", "2026-12"]);
 }

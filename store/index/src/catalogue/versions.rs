@@ -9,7 +9,7 @@ use runs::RunId;
 
 use super::{CatalogueEntry, EntryChange, Segment};
 use crate::StoreError;
-use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectStorage};
 use crate::pipeline::try_map;
 use crate::segments::read_run_ids;
 
@@ -46,7 +46,7 @@ pub(crate) fn parts_to_keep(versions: &[&CatalogueEntry]) -> Vec<EntryChange> {
 /// Only the lists of segments that overlap a segment of another record are read. The result does not depend on the
 /// order of the records. Also returns a map from key to path for the entries that had several versions.
 pub(super) fn resolve(
-    objects: &dyn Objects,
+    objects: &dyn ObjectStorage,
     records: &[&[Segment]],
 ) -> Result<(Vec<Segment>, HashMap<String, RunId>), StoreError> {
     let mut segments = Vec::new();
@@ -101,7 +101,7 @@ pub(super) fn resolve(
 
 /// Lists the cases of a suite run of format 1 from its rows, if it may have attempts that `best` lacks.
 fn with_cases(
-    objects: &dyn Objects,
+    objects: &dyn ObjectStorage,
     segment: &Segment,
     entry: &CatalogueEntry,
     best: &CatalogueEntry,

@@ -8,11 +8,11 @@ use std::time::{Duration, SystemTime};
 use events::Redactor;
 use runs::{Entry, RunId};
 
-use super::changes::Changes;
+use super::changes::FolderChanges;
 use super::copies::add_copies;
 use super::state::{FolderState, WatchedEntry, stamp_of_entry_files};
-use crate::catalogue::{CatalogueEntry, EntryChange, Note, Record, Segment};
-use crate::objects::Objects;
+use crate::catalogue::{CatalogueEntry, CatalogueRecord, EntryChange, Segment, StoredNote};
+use crate::objects::ObjectStorage;
 use crate::segments::{cannot_encode, derive_segments};
 use crate::{Progress, StoreError};
 
@@ -21,30 +21,30 @@ const MAX_WATCHED_RUNS: usize = 1000;
 /// It checks all the files of at most this many of them.
 const MAX_CLOSELY_WATCHED_RUNS: usize = 200;
 
-/// The result of [`Applier::apply`].
+/// The result of [`ChangeApplier::apply`].
 pub(super) struct AppliedChanges {
     /// The segments of the running entries, which are not added to the record.
     pub running: Vec<Segment>,
-    pub running_notes: Vec<Note>,
+    pub running_notes: Vec<StoredNote>,
     pub runs_read: usize,
     /// True if the record's segments or notes have changed.
     pub has_changed_rows: bool,
 }
 
-pub(super) struct Applier<'a> {
+pub(super) struct ChangeApplier<'a> {
     pub root: &'a Path,
-    pub objects: &'a dyn Objects,
+    pub objects: &'a dyn ObjectStorage,
     pub secrets: &'a Redactor,
     pub progress: &'a Progress,
     pub watch_period: Duration,
 }
 
-impl Applier<'_> {
+impl ChangeApplier<'_> {
     /// Changes `record`, and passes each new segment to `save` as soon as it is ready.
     pub fn apply(
         &self,
-        record: &mut Record,
-        mut changes: Changes,
+        record: &mut CatalogueRecord,
+        mut changes: FolderChanges,
         save: impl Fn(&mut Segment) + Sync,
     ) -> Result<AppliedChanges, StoreError> {
         let mut state = std::mem::take(&mut changes.scan.state);

@@ -8,17 +8,17 @@ use events::Redactor;
 use runs::{Entry, RunId};
 
 use super::copies::MAX_CACHED_LISTS;
-use super::scan::Scan;
+use super::scan::FolderScan;
 use crate::StoreError;
-use crate::catalogue::{CatalogueEntry, Note, Segment};
-use crate::objects::Objects;
+use crate::catalogue::{CatalogueEntry, Segment, StoredNote};
+use crate::objects::ObjectStorage;
 use crate::pipeline::{core_count, try_map};
 use crate::segments::open_entry;
-use crate::tables::Rows;
+use crate::tables::TableRows;
 
 /// The differences between a scan and the catalogue.
-pub(super) struct Changes {
-    pub scan: Scan,
+pub(super) struct FolderChanges {
+    pub scan: FolderScan,
     /// Says for each entry of the scan whether a segment has its current rows.
     is_indexed: Vec<AtomicBool>,
     /// The entries whose rows are stale, or which are gone.
@@ -32,29 +32,29 @@ pub(super) struct Changes {
 pub(super) struct NewNotes {
     pub path: RunId,
     pub stamp: u64,
-    pub notes: Vec<Note>,
+    pub notes: Vec<StoredNote>,
 }
 
-enum Comparison {
+enum EntryComparison {
     Current,
     NewNotes(NewNotes),
     Stale,
 }
 
 /// Holds what entries are compared with.
-pub(super) struct Comparer<'a> {
+pub(super) struct ChangeDetector<'a> {
     pub root: &'a Path,
-    pub objects: &'a dyn Objects,
+    pub objects: &'a dyn ObjectStorage,
     pub secrets: &'a Redactor,
     /// If true, new reviews make rows stale. Our queries take reviews from the catalogue, but other tools cannot.
     pub rewrites_reviews: bool,
 }
 
-impl Comparer<'_> {
+impl ChangeDetector<'_> {
     #[tracing::instrument(name = "compare with the catalogue", level = "debug", skip_all)]
-    pub fn compare(&self, scan: Scan, segments: &[Segment]) -> Result<Changes, StoreError> {
+    pub fn compare(&self, scan: FolderScan, segments: &[Segment]) -> Result<FolderChanges, StoreError> {
         let is_indexed = scan.entries.iter().map(|_| AtomicBool::new(false)).collect();
-        let mut changes = Changes {
+        let mut changes = FolderChanges {
             scan,
             is_indexed,
             stale: HashSet::new(),
@@ -71,14 +71,15 @@ impl Comparer<'_> {
             }?;
             let scanned = entries.iter().filter(|entry| regions.contains(&entry.path));
             let compared = scanned.map(|entry| (entry, self.compare_entry(entry, &changes)));
-            let different = compared.filter(|(_, comparison)| !matches!(comparison, Comparison::Current));
+            let different =
+                compared.filter(|(_, comparison)| !matches!(comparison, EntryComparison::Current));
             Ok::<Vec<_>, StoreError>(
                 different.map(|(entry, comparison)| (entry.path.clone(), comparison)).collect(),
             )
         })?;
         for (segment, differences) in segments.into_iter().zip(differences) {
             for (path, comparison) in differences {
-                if let Comparison::NewNotes(notes) = comparison {
+                if let EntryComparison::NewNotes(notes) = comparison {
                     changes.new_notes.push(notes);
                 } else {
                     changes.stale.insert(path);
@@ -89,9 +90,9 @@ impl Comparer<'_> {
         Ok(changes)
     }
 
-    fn compare_entry(&self, indexed: &CatalogueEntry, changes: &Changes) -> Comparison {
+    fn compare_entry(&self, indexed: &CatalogueEntry, changes: &FolderChanges) -> EntryComparison {
         let (Some(position), Some(files)) = (changes.position_of(&indexed.path), &indexed.files) else {
-            return Comparison::Stale;
+            return EntryComparison::Stale;
         };
         let found = &changes.scan.entries[position];
         let has_stale_reviews = || found.stamp != files.stamp || files.has_newer_recording_notes(self.root);
@@ -100,29 +101,32 @@ impl Comparer<'_> {
             || files.may_be_repaired(self.root)
             || (self.rewrites_reviews && has_stale_reviews())
         {
-            return Comparison::Stale;
+            return EntryComparison::Stale;
         }
         let known_stamp = changes.scan.state.stamps_with_notes.get(&found.path).unwrap_or(&files.stamp);
-        let comparison =
-            if found.stamp == *known_stamp { Comparison::Current } else { self.read_notes(indexed, found) };
-        changes.is_indexed[position].store(!matches!(comparison, Comparison::Stale), Ordering::Relaxed);
+        let comparison = if found.stamp == *known_stamp {
+            EntryComparison::Current
+        } else {
+            self.read_notes(indexed, found)
+        };
+        changes.is_indexed[position].store(!matches!(comparison, EntryComparison::Stale), Ordering::Relaxed);
         comparison
     }
 
     /// The whole entry is opened, because its notes are redacted with the passwords of all its runs.
-    fn read_notes(&self, indexed: &CatalogueEntry, found: &Entry) -> Comparison {
+    fn read_notes(&self, indexed: &CatalogueEntry, found: &Entry) -> EntryComparison {
         let derived =
-            open_entry(&self.root.join(&found.path), found, self.secrets).add_rows(&mut Rows::default());
+            open_entry(&self.root.join(&found.path), found, self.secrets).add_rows(&mut TableRows::default());
         // A damaged note is a problem, which is part of the run's row.
         if derived.entry.unreadable_count != indexed.unreadable_count {
-            return Comparison::Stale;
+            return EntryComparison::Stale;
         }
         let notes = derived.notes(&found.path, &[]);
-        Comparison::NewNotes(NewNotes { path: found.path.clone(), stamp: found.stamp, notes })
+        EntryComparison::NewNotes(NewNotes { path: found.path.clone(), stamp: found.stamp, notes })
     }
 }
 
-impl Changes {
+impl FolderChanges {
     fn position_of(&self, path: &str) -> Option<usize> {
         self.scan.entries.binary_search_by(|entry| entry.path.as_str().cmp(path)).ok()
     }

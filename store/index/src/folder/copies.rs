@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use runs::RunId;
 
 use crate::StoreError;
-use crate::catalogue::{CatalogueEntry, EntryChange, Note, Segment, checksum, parts_to_keep};
-use crate::objects::Objects;
+use crate::catalogue::{CatalogueEntry, EntryChange, Segment, StoredNote, checksum, parts_to_keep};
+use crate::objects::ObjectStorage;
 use crate::pipeline::{core_count, for_each_in_order};
 use crate::snapshot::{HiddenCopy, RedundantRows};
 
@@ -20,7 +20,7 @@ pub(super) const MAX_CACHED_LISTS: usize = 8;
 /// Adds to `copies` the entries of `added` that are copies, and the entries of `segments` that they are copies of.
 #[tracing::instrument(name = "look for copies", level = "debug", skip_all)]
 pub(super) fn add_copies(
-    objects: &dyn Objects,
+    objects: &dyn ObjectStorage,
     copies: &mut Vec<CatalogueEntry>,
     added: &[Segment],
     segments: &[Segment],
@@ -76,7 +76,11 @@ fn group<'a>(entries: impl Iterator<Item = &'a CatalogueEntry> + Clone) -> Vec<V
 /// Returns the rows under `scope` that another copy has too.
 ///
 /// The copy that counts is the most complete one. Among equals, it is the one with most notes, and then the original.
-pub(super) fn redundant_rows(copies: &[CatalogueEntry], notes: &[Note], scope: &RunId) -> RedundantRows {
+pub(super) fn redundant_rows(
+    copies: &[CatalogueEntry],
+    notes: &[StoredNote],
+    scope: &RunId,
+) -> RedundantRows {
     let mut note_counts = HashMap::<&str, usize>::new();
     for note in notes {
         *note_counts.entry(&note.key).or_default() += 1;

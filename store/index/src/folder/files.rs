@@ -11,7 +11,7 @@ use runs::journal;
 use runs::layout::{INDEX_FOLDER, INDEX_JOURNAL_FILE, INDEX_LOCK_FILE};
 
 use crate::catalogue::{CATALOGUE_FOLDER, ENTRIES_FOLDER, TABLES_FOLDER, new_id};
-use crate::objects::{ObjectInfo, Objects};
+use crate::objects::{ObjectInfo, ObjectStorage};
 use crate::{StoreError, TABLES};
 
 /// New files are written here, outside the tables' folders, so that a glob never matches a partial file.
@@ -109,7 +109,7 @@ impl IndexFolder {
     }
 }
 
-impl Objects for IndexFolder {
+impl ObjectStorage for IndexFolder {
     fn address(&self) -> String {
         self.path.display().to_string()
     }

@@ -16,13 +16,13 @@ use events::Timestamp;
 use runs::{Discovery, Entry, RunId, discover, discover_each, journal, list_folder};
 
 use super::ScanPolicy;
-use super::state::{Day, FolderListing, FolderState, ScanPosition, stamp_of_entry_files};
+use super::state::{DayInName, FolderListing, FolderState, ScanPosition, stamp_of_entry_files};
 use crate::catalogue::{Segment, ancestors};
 
 /// The entries that are in some regions of a folder now.
 #[derive(Default)]
-pub(super) struct Scan {
-    pub regions: Regions,
+pub(super) struct FolderScan {
+    pub regions: ScannedRegions,
     pub entries: Vec<Entry>,
     /// The entries that must be read again although their logs may be unchanged.
     pub incomplete_copies: HashSet<RunId>,
@@ -32,23 +32,24 @@ pub(super) struct Scan {
 
 /// The parts of a folder that a scan has searched.
 #[derive(Default)]
-pub(super) struct Regions {
+pub(super) struct ScannedRegions {
     pub is_everything: bool,
     /// The paths that were searched with everything under them.
     paths: HashSet<RunId>,
     /// Maps a folder to the days that were searched in it. A child belongs to the day in its name. Subfolders that
     /// are in `tracked_folders` are not covered.
-    days: HashMap<RunId, HashSet<Day>>,
+    days: HashMap<RunId, HashSet<DayInName>>,
     tracked_folders: HashSet<RunId>,
     /// The searched paths that are known to be in no segment.
     running: HashSet<RunId>,
 }
 
-impl Regions {
+impl ScannedRegions {
     /// Returns true if the scan would have found an entry at `path`.
     pub fn contains(&self, path: &str) -> bool {
         let was_searched = |path: RunId| {
-            let is_in_day = self.days.get(path.parent()).is_some_and(|days| days.contains(&Day::of(&path)));
+            let is_in_day =
+                self.days.get(path.parent()).is_some_and(|days| days.contains(&DayInName::of(&path)));
             self.paths.contains(&path) || (is_in_day && !self.tracked_folders.contains(&path))
         };
         self.is_everything || ancestors(path).map(RunId::from).any(was_searched)
@@ -56,7 +57,7 @@ impl Regions {
 
     /// Returns true if `segment` may have an entry in these regions.
     pub fn may_overlap(&self, segment: &Segment) -> bool {
-        let has_day = |day: &Day| {
+        let has_day = |day: &DayInName| {
             segment.summary.has_untimed_path || day.times().is_some_and(|day| segment.overlaps(day))
         };
         let has_path = |path: &RunId| self.tracked_folders.contains(path) || segment.may_contain(path);
@@ -67,7 +68,7 @@ impl Regions {
 }
 
 /// Scans one folder of runs.
-pub(super) struct Scanner<'a> {
+pub(super) struct FolderScanner<'a> {
     pub root: &'a Path,
     /// Only this part of the root may be searched.
     pub confined_to: &'a RunId,
@@ -75,16 +76,16 @@ pub(super) struct Scanner<'a> {
     pub began_at: SystemTime,
 }
 
-impl Scanner<'_> {
+impl FolderScanner<'_> {
     /// Searches the whole folder.
     #[tracing::instrument(name = "full scan", level = "debug", skip_all)]
-    pub fn scan_everything(&self, earlier: &FolderState) -> Scan {
+    pub fn scan_everything(&self, earlier: &FolderState) -> FolderScan {
         // The position is taken first, so that a change during the scan is seen again and is not missed.
         let journal = journal::current_position(self.root);
         let position = ScanPosition { full_scan_at: self.began_at.into(), journal, folders: BTreeMap::new() };
-        let mut scan = Scan {
+        let mut scan = FolderScan {
             state: FolderState { position, problems: Vec::new(), ..earlier.clone() },
-            ..Scan::default()
+            ..FolderScan::default()
         };
         scan.regions.is_everything = true;
         self.check_watched(&mut scan);
@@ -94,10 +95,10 @@ impl Scanner<'_> {
 
     /// Searches only what may have changed since `earlier`, and also `edited`. Returns `None` if that is not known.
     #[tracing::instrument(name = "look for changes", level = "debug", skip_all)]
-    pub fn scan_changes(&self, earlier: &FolderState, edited: &[RunId]) -> Option<Scan> {
+    pub fn scan_changes(&self, earlier: &FolderState, edited: &[RunId]) -> Option<FolderScan> {
         let (in_journal, position) = journal::changes_since(self.root, earlier.position.journal.as_ref()?)?;
         let folders = &earlier.position.folders;
-        let mut scan = Scan { state: earlier.clone(), ..Scan::default() };
+        let mut scan = FolderScan { state: earlier.clone(), ..FolderScan::default() };
         scan.state.position.journal = Some(position);
         // A path inside an entry, or under a new folder, is searched through its ancestor in a tracked folder.
         let in_tracked_folder = |path: &RunId| {
@@ -149,7 +150,7 @@ impl Scanner<'_> {
     /// Lists a folder that has changed, and returns the children to search. Returns `None` if the root is gone.
     fn list_again(
         &self,
-        scan: &mut Scan,
+        scan: &mut FolderScan,
         folder: &RunId,
         modified: Option<SystemTime>,
         tracked: &BTreeMap<RunId, FolderListing>,
@@ -171,7 +172,7 @@ impl Scanner<'_> {
         if days.is_empty() && earlier.modified.is_some() {
             days = all_days().collect();
         }
-        children.retain(|child| days.contains(&Day::of(child)) && !tracked.contains_key(child));
+        children.retain(|child| days.contains(&DayInName::of(child)) && !tracked.contains_key(child));
         if !days.is_empty() {
             scan.regions.days.insert(folder.clone(), days);
         }
@@ -184,7 +185,7 @@ impl Scanner<'_> {
     }
 
     /// Adds each watched entry that has changed to the scan, and stops watching those whose time is over.
-    fn check_watched(&self, scan: &mut Scan) {
+    fn check_watched(&self, scan: &mut FolderScan) {
         if scan.state.watched.is_empty() {
             return;
         }
@@ -208,7 +209,7 @@ impl Scanner<'_> {
         });
     }
 
-    fn add_discovery(&self, scan: &mut Scan, Discovery { mut entries, problems, folders }: Discovery) {
+    fn add_discovery(&self, scan: &mut FolderScan, Discovery { mut entries, problems, folders }: Discovery) {
         // A path may have been searched twice, once by itself and once through its folder.
         entries.sort_by(|left, right| left.path.cmp(&right.path));
         entries.dedup_by(|left, right| left.path == right.path);

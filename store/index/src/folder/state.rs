@@ -44,21 +44,21 @@ pub(super) struct FolderListing {
     /// This is `None` if the time was too recent to be trusted, so that the folder must be listed again.
     pub modified: Option<Timestamp>,
     /// Groups the folder's children by the day in their names, and holds the sum of the names' hashes for each day.
-    pub days: BTreeMap<Day, u64>,
+    pub days: BTreeMap<DayInName, u64>,
 }
 
 impl FolderListing {
     pub fn add(&mut self, child: &RunId) {
-        let sum = self.days.entry(Day::of(child)).or_default();
+        let sum = self.days.entry(DayInName::of(child)).or_default();
         *sum = sum.wrapping_add(checksum(child.name().as_bytes()));
     }
 }
 
 /// The day in the name of a run or suite run, counted from 1970. All names without a time share one value.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(super) struct Day(i64);
+pub(super) struct DayInName(i64);
 
-impl Day {
+impl DayInName {
     const NONE: Self = Self(i64::MIN);
 
     pub fn of(path: &RunId) -> Self {

@@ -4,16 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::files::{IndexFolder, IndexLock};
-use crate::catalogue::{CATALOGUE_FOLDER, Record, Records, Segment, list_records};
+use crate::catalogue::{CATALOGUE_FOLDER, CatalogueRecord, RecordSet, Segment, list_records};
 use crate::objects::ObjectInfo;
 use crate::{Freshness, INDEX_VERSION, StoreError};
 
 /// The catalogue as this process last read or changed it.
 #[derive(Default)]
 pub(super) struct StoredCatalogue {
-    pub record: Arc<Record>,
+    pub record: Arc<CatalogueRecord>,
     /// The records on disk that `record` was read from, or is based on.
-    on_disk: Records,
+    on_disk: RecordSet,
     /// True if `record` has changes that are not on disk.
     has_unsaved_changes: bool,
     has_stray_files: bool,
@@ -65,7 +65,7 @@ impl StoredCatalogue {
         self.on_disk = match self.on_disk.refresh(folder) {
             Ok(None) => return false,
             Ok(Some(records)) => records,
-            Err(_) => Records { listed: list_records(folder).unwrap_or_default(), ..Records::default() },
+            Err(_) => RecordSet { listed: list_records(folder).unwrap_or_default(), ..RecordSet::default() },
         };
         // Two live records mean that one index was copied over another.
         let only = self.on_disk.live.values().next().filter(|_| self.on_disk.live.len() == 1);
@@ -82,7 +82,7 @@ impl StoredCatalogue {
         self.has_unsaved_changes || self.has_stray_files
     }
 
-    pub fn replace(&mut self, record: Record, is_worth_saving: bool) {
+    pub fn replace(&mut self, record: CatalogueRecord, is_worth_saving: bool) {
         self.record = Arc::new(record);
         self.has_unsaved_changes |= is_worth_saving;
     }

@@ -8,13 +8,13 @@ use std::time::SystemTime;
 use events::{Redactor, Timestamp};
 use runs::{Location, RunId, journal};
 
-use super::changes::{Changes, Comparer};
+use super::changes::{ChangeDetector, FolderChanges};
 use super::files::{IndexFolder, IndexLock, relative_path};
-use super::scan::Scanner;
+use super::scan::FolderScanner;
 use super::stored::StoredCatalogue;
 use super::{FolderState, IndexError, ScanPolicy, apply, copies};
-use crate::catalogue::{Record, Segment};
-use crate::objects::Objects;
+use crate::catalogue::{CatalogueRecord, Segment};
+use crate::objects::ObjectStorage;
 use crate::segments::{MergePolicy, merge_segments};
 use crate::snapshot::SnapshotParts;
 use crate::{Freshness, IndexSnapshot, Progress, StoreError};
@@ -136,7 +136,7 @@ impl FolderIndex {
         self.location.confined_to.is_empty()
     }
 
-    fn is_large(&self, record: &Record) -> bool {
+    fn is_large(&self, record: &CatalogueRecord) -> bool {
         let runs: usize = record.segments.iter().map(|segment| segment.summary.run_count).sum();
         runs > self.policy.max_runs_always_scanned
     }
@@ -146,13 +146,13 @@ impl FolderIndex {
         age.ok().is_none_or(|age| age >= self.policy.full_scan_interval)
     }
 
-    fn scanner(&self) -> Scanner<'_> {
+    fn scanner(&self) -> FolderScanner<'_> {
         let Location { root, confined_to, .. } = &self.location;
-        Scanner { root, confined_to, policy: self.policy, began_at: SystemTime::now() }
+        FolderScanner { root, confined_to, policy: self.policy, began_at: SystemTime::now() }
     }
 
-    fn comparer<'a>(&'a self, secrets: &'a Redactor, rewrites_reviews: bool) -> Comparer<'a> {
-        Comparer { root: self.root(), objects: &self.folder, secrets, rewrites_reviews }
+    fn comparer<'a>(&'a self, secrets: &'a Redactor, rewrites_reviews: bool) -> ChangeDetector<'a> {
+        ChangeDetector { root: self.root(), objects: &self.folder, secrets, rewrites_reviews }
     }
 
     #[tracing::instrument(name = "update index", level = "debug", skip_all)]
@@ -208,7 +208,7 @@ impl FolderIndex {
         }
 
         let is_full_scan = changes.scan.regions.is_everything || background.is_some();
-        let mut record = Record::clone(&catalogue.record);
+        let mut record = CatalogueRecord::clone(&catalogue.record);
         let mut write_error = Mutex::new(None);
         let save = |segment: &mut Segment| {
             if index_lock.is_some()
@@ -217,7 +217,7 @@ impl FolderIndex {
                 *lock(&write_error) = Some(error);
             }
         };
-        let applier = apply::Applier {
+        let applier = apply::ChangeApplier {
             root: self.root(),
             objects: &self.folder,
             secrets: request.secrets,
@@ -251,10 +251,10 @@ impl FolderIndex {
 
     fn find_changes(
         &self,
-        record: &Record,
+        record: &CatalogueRecord,
         request: UpdateRequest,
         background: Option<&BackgroundScan>,
-    ) -> Result<Changes, StoreError> {
+    ) -> Result<FolderChanges, StoreError> {
         let scanner = self.scanner();
         let mut state = record.folder.clone().unwrap_or_default();
         if let Some(background) = background {
@@ -269,7 +269,7 @@ impl FolderIndex {
         self.comparer(request.secrets, request.is_compaction).compare(scan, &record.segments)
     }
 
-    fn may_need_commit(&self, catalogue: &StoredCatalogue, changes: &Changes) -> bool {
+    fn may_need_commit(&self, catalogue: &StoredCatalogue, changes: &FolderChanges) -> bool {
         let record = &catalogue.record;
         let has_excluded_rows = record.segments.iter().any(|segment| !segment.excluded.is_empty());
         catalogue.needs_commit()
@@ -283,7 +283,7 @@ impl FolderIndex {
                 .is_some_and(|state| self.is_new_state(record, state, &changes.scan.state))
     }
 
-    fn has_new_state(&self, before: &Record, after: &Record) -> bool {
+    fn has_new_state(&self, before: &CatalogueRecord, after: &CatalogueRecord) -> bool {
         before
             .folder
             .as_ref()
@@ -292,7 +292,7 @@ impl FolderIndex {
     }
 
     /// A small folder's position is not worth a commit, because every query scans all of that folder.
-    fn is_new_state(&self, record: &Record, old: &FolderState, new: &FolderState) -> bool {
+    fn is_new_state(&self, record: &CatalogueRecord, old: &FolderState, new: &FolderState) -> bool {
         if self.is_large(record) {
             return old != new;
         }
@@ -318,7 +318,7 @@ impl FolderIndex {
     /// Joins the catalogue with the running entries, which are not in it.
     fn build_snapshot(
         &self,
-        record: &Record,
+        record: &CatalogueRecord,
         applied: apply::AppliedChanges,
         request: UpdateRequest,
     ) -> Result<IndexUpdate, IndexError> {

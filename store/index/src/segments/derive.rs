@@ -13,10 +13,10 @@ use runs::{Entry, RunId};
 
 use super::{DerivedEntry, MAX_SEGMENT_RUNS, SegmentWriter, open_entry};
 use crate::Progress;
-use crate::catalogue::{CatalogueEntry, Note, Partition, Segment};
+use crate::catalogue::{CatalogueEntry, Partition, Segment, StoredNote};
 use crate::folder::SourceFiles;
 use crate::pipeline::{core_count, for_each_in_order, try_map};
-use crate::tables::Rows;
+use crate::tables::TableRows;
 
 /// The approximate limit on the size of the logs for one segment. That gives about 20 MB of Parquet.
 const MAX_SEGMENT_LOG_BYTES: u64 = 384 << 20;
@@ -36,13 +36,13 @@ pub(crate) struct DerivedEntries {
     pub running: Vec<Segment>,
     pub running_paths: Vec<RunId>,
     /// The notes on all entries. Each note's key is its entry's path.
-    pub notes: Vec<Note>,
+    pub notes: Vec<StoredNote>,
     /// The entries that were deleted while they were being read. Their rows wrongly show them as damaged.
     pub deleted: Vec<RunId>,
 }
 
 /// Some consecutive entries of one segment.
-struct Chunk<'a> {
+struct EntryChunk<'a> {
     entries: &'a [&'a Entry],
     partition: &'a Partition,
     ends_segment: bool,
@@ -59,7 +59,7 @@ struct ChunkRows {
 struct DerivedChunk {
     finished: ChunkRows,
     running: ChunkRows,
-    notes: Vec<Note>,
+    notes: Vec<StoredNote>,
     deleted: Vec<RunId>,
 }
 
@@ -74,7 +74,7 @@ pub(crate) fn derive_segments(
 ) -> Result<DerivedEntries> {
     let total_runs = entries.iter().map(|entry| entry.run_count()).sum();
     let runs_done = AtomicUsize::new(0);
-    let derive = |chunk: &Chunk| {
+    let derive = |chunk: &EntryChunk| {
         let derived = derive_chunk(root, chunk.entries, secrets);
         let runs: usize = chunk.entries.iter().map(|entry| entry.run_count()).sum();
         progress(runs_done.fetch_add(runs, Ordering::Relaxed) + runs, total_runs);
@@ -97,8 +97,8 @@ pub(crate) fn derive_segments(
 }
 
 fn encode_chunks(
-    chunks: &[Chunk],
-    derive: impl Fn(&Chunk) -> Result<DerivedChunk> + Sync,
+    chunks: &[EntryChunk],
+    derive: impl Fn(&EntryChunk) -> Result<DerivedChunk> + Sync,
     save: impl Fn(&mut Segment),
 ) -> Result<DerivedEntries> {
     let mut all = DerivedEntries::default();
@@ -137,8 +137,8 @@ fn encode_chunks(
 
 fn derive_chunk(root: &Path, entries: &[&Entry], secrets: &Redactor) -> Result<DerivedChunk> {
     let mut chunk = DerivedChunk::default();
-    let mut finished_rows = Rows::default();
-    let mut running_rows = Rows::default();
+    let mut finished_rows = TableRows::default();
+    let mut running_rows = TableRows::default();
     for discovered in entries {
         let dir = root.join(&discovered.path);
         let mut opened = open_entry(&dir, discovered, secrets);
@@ -202,7 +202,7 @@ fn plan_segments<'a>(entries: Vec<&'a Entry>) -> Vec<(Partition, Vec<&'a Entry>)
     segments
 }
 
-fn split_into_chunks<'a>((partition, entries): &'a (Partition, Vec<&'a Entry>)) -> Vec<Chunk<'a>> {
+fn split_into_chunks<'a>((partition, entries): &'a (Partition, Vec<&'a Entry>)) -> Vec<EntryChunk<'a>> {
     let mut chunks = Vec::new();
     let mut start = 0;
     let mut bytes = 0;
@@ -210,7 +210,7 @@ fn split_into_chunks<'a>((partition, entries): &'a (Partition, Vec<&'a Entry>)) 
         bytes += weight(entry);
         let ends_segment = position + 1 == entries.len();
         if bytes >= CHUNK_LOG_BYTES || ends_segment {
-            chunks.push(Chunk { entries: &entries[start..=position], partition, ends_segment });
+            chunks.push(EntryChunk { entries: &entries[start..=position], partition, ends_segment });
             start = position + 1;
             bytes = 0;
         }

@@ -5,8 +5,8 @@ use std::path::Path;
 use events::{Event, Redactor, SUITE_LOG, Status, SuiteRun};
 use runs::{EntryKind, OpenedRun, RunId, SuiteRunFolder, open_redacted_run};
 
-use crate::catalogue::{CatalogueEntry, Note, SuiteSummary, digest};
-use crate::tables::{RowSources, Rows};
+use crate::catalogue::{CatalogueEntry, StoredNote, SuiteSummary, digest};
+use crate::tables::{RowSources, TableRows};
 
 /// A run or suite run whose own log has been read.
 pub(crate) struct OpenedEntry<'a> {
@@ -132,7 +132,7 @@ impl OpenedEntry<'_> {
     }
 
     /// Adds the entry's rows to `rows`, under the path that `described` has now.
-    pub fn add_rows(self, rows: &mut Rows) -> DerivedEntry {
+    pub fn add_rows(self, rows: &mut TableRows) -> DerivedEntry {
         let mut entry = self.described;
         match &self.contents {
             EntryContents::Run(run) => rows.add_single_run(&entry.path, run),
@@ -150,8 +150,8 @@ impl OpenedEntry<'_> {
 impl DerivedEntry {
     /// Returns the notes in the entry's files, with `key` as their key. A note that is already in `stored` keeps its
     /// position in the order of notes.
-    pub fn notes(&self, key: &str, stored: &[Note]) -> Vec<Note> {
-        let mut notes: Vec<Note> = Vec::new();
+    pub fn notes(&self, key: &str, stored: &[StoredNote]) -> Vec<StoredNote> {
+        let mut notes: Vec<StoredNote> = Vec::new();
         for (run_id, run_uid, event) in &self.sources.notes {
             notes.extend(self.note(key, (run_id, run_uid), event, notes.last(), stored));
         }
@@ -163,11 +163,12 @@ impl DerivedEntry {
         key: &str,
         (run_id, run_uid): (&RunId, &Option<String>),
         event: &Event,
-        previous: Option<&Note>,
-        stored: &[Note],
-    ) -> Option<Note> {
+        previous: Option<&StoredNote>,
+        stored: &[StoredNote],
+    ) -> Option<StoredNote> {
         let previous = previous.filter(|previous| previous.run_id == *run_id);
-        let mut note = Note::new((key, &self.entry.path), run_id.clone(), run_uid.clone(), event, previous)?;
+        let mut note =
+            StoredNote::new((key, &self.entry.path), run_id.clone(), run_uid.clone(), event, previous)?;
         if let Some(same) = stored.iter().find(|other| other.id == note.id) {
             note.order = same.order;
         }

@@ -14,7 +14,7 @@ use parquet::file::statistics::Statistics;
 use runs::RunId;
 
 use crate::catalogue::{CatalogueEntry, Partition, Segment, SegmentFile, checksum};
-use crate::objects::Objects;
+use crate::objects::ObjectStorage;
 use crate::{FEEDBACK, INDEX_VERSION, RUNS, StoreError, TABLES, Table};
 
 /// Encodes the rows of some entries as they arrive, as one file for each table.
@@ -134,7 +134,7 @@ pub(crate) fn without_rows(batch: &RecordBatch, is_dropped: impl Fn(&str) -> boo
 
 /// Returns the id and the uid of each run in a segment's files. Only records of format 1 make this necessary.
 pub(crate) fn read_run_ids(
-    objects: &dyn Objects,
+    objects: &dyn ObjectStorage,
     segment: &Segment,
 ) -> Result<BTreeMap<RunId, Option<String>>, StoreError> {
     let mut uids = BTreeMap::new();

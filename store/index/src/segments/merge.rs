@@ -7,7 +7,7 @@ use parquet::errors::ParquetError;
 use super::MAX_SEGMENT_RUNS;
 use super::encode::{cannot_encode, read_batches, without_rows};
 use crate::catalogue::Segment;
-use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectStorage};
 use crate::pipeline::{core_count, for_each_in_order, try_map};
 use crate::{StoreError, TABLES, Table};
 
@@ -101,7 +101,7 @@ fn fill_groups(segments: &[Segment], members: Vec<usize>) -> Vec<Vec<usize>> {
 /// If a file is missing or damaged, the error names it, and `segments` is unchanged.
 #[tracing::instrument(name = "merge segments", level = "debug", skip_all)]
 pub(crate) fn merge_segments(
-    objects: &dyn Objects,
+    objects: &dyn ObjectStorage,
     segments: &mut Vec<Segment>,
     policy: MergePolicy,
 ) -> Result<bool, StoreError> {
@@ -121,7 +121,7 @@ pub(crate) fn merge_segments(
     Ok(!groups.is_empty())
 }
 
-fn merge_group(objects: &dyn Objects, group: &[&Segment]) -> Result<Segment, StoreError> {
+fn merge_group(objects: &dyn ObjectStorage, group: &[&Segment]) -> Result<Segment, StoreError> {
     let lists = try_map(group, MAX_CONCURRENT_REQUESTS, |segment| segment.read_entries(objects))?;
     let entries = lists.iter().flat_map(|list| list.iter().cloned()).collect();
     let mut merged = Segment::new(group[0].partition.clone(), group[0].index_version, entries);
@@ -137,7 +137,7 @@ fn merge_group(objects: &dyn Objects, group: &[&Segment]) -> Result<Segment, Sto
 }
 
 fn merge_table(
-    objects: &dyn Objects,
+    objects: &dyn ObjectStorage,
     table: &Table,
     sources: &[&Segment],
     merged: &mut Segment,

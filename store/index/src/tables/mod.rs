@@ -11,7 +11,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 pub use definitions::{FEEDBACK, RUNS, SUITE_RUNS, TABLES};
 pub use rows::notes_to_batch;
-pub(crate) use rows::{RowSources, Rows};
+pub(crate) use rows::{RowSources, TableRows};
 
 /// The type of a column's values. Any value may also be null.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Measures the parts of a prompt from its recorded blocks.
 
-use events::{Block, BlockKind, LlmCall};
+use events::{BlockKind, LlmCall, PromptBlock};
 
 /// The sizes that the blocks of one prompt show. A size is `None` if the log does not have those blocks.
 #[derive(Debug, Default, PartialEq)]
@@ -18,7 +18,7 @@ impl BlockSizes {
         if blocks.is_empty() {
             return Self::default();
         }
-        let bytes = |is_counted: fn(&Block) -> bool| -> Option<usize> {
+        let bytes = |is_counted: fn(&PromptBlock) -> bool| -> Option<usize> {
             blocks
                 .iter()
                 .filter(|block| is_counted(block))
@@ -42,7 +42,7 @@ mod tests {
 
     use super::*;
 
-    fn measure(prompt: Vec<Block>, image_bytes: Option<u32>) -> [Option<usize>; 4] {
+    fn measure(prompt: Vec<PromptBlock>, image_bytes: Option<u32>) -> [Option<usize>; 4] {
         let sizes = PromptSizes { image_bytes, ..PromptSizes::default() };
         let body = Body::LlmRequested(LlmRequested { prompt, sizes, ..LlmRequested::default() });
         let run = Run::fold([&Event { seq: 0, ts: Default::default(), step: None, body, extra: None }]);
@@ -53,10 +53,10 @@ mod tests {
     #[test]
     fn a_size_is_unknown_only_if_its_blocks_are() {
         let mut prompt = vec![
-            Block::new("system", BlockKind::Tools, "[{}]"),
-            Block::new("system", BlockKind::Text, "规则"),
-            Block::new("user", BlockKind::Text, "Go"),
-            Block::new("user", BlockKind::Image, "screenshots/1.jpeg"),
+            PromptBlock::new("system", BlockKind::Tools, "[{}]"),
+            PromptBlock::new("system", BlockKind::Text, "规则"),
+            PromptBlock::new("user", BlockKind::Text, "Go"),
+            PromptBlock::new("user", BlockKind::Image, "screenshots/1.jpeg"),
         ];
         assert_eq!(measure(prompt.clone(), None), [12, 6, 4, 1].map(Some));
         assert_eq!(measure(prompt[1..].to_vec(), Some(0)), [8, 6, 0, 0].map(Some));

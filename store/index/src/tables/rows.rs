@@ -16,11 +16,11 @@ use super::definitions::{
 };
 use super::prompt::BlockSizes;
 use super::{TABLES, waste};
-use crate::Note;
+use crate::StoredNote;
 
 /// Collects the rows of some runs, for all tables.
 #[derive(Default)]
-pub(crate) struct Rows {
+pub(crate) struct TableRows {
     tables: TableBuilders,
     sources: RowSources,
     /// A buffer for an event's JSON, which is reused to save an allocation for each event.
@@ -93,7 +93,7 @@ impl TableBuilders {
 }
 
 /// Builds the rows of the `feedback` table from the catalogue's notes.
-pub fn notes_to_batch(notes: &[Note]) -> Result<RecordBatch> {
+pub fn notes_to_batch(notes: &[StoredNote]) -> Result<RecordBatch> {
     let mut feedback = TableBuilder::new(&FEEDBACK);
     for stored in notes {
         if let Some(event) = stored.event()
@@ -105,7 +105,7 @@ pub fn notes_to_batch(notes: &[Note]) -> Result<RecordBatch> {
     feedback.into_batch()
 }
 
-impl Rows {
+impl TableRows {
     pub fn add_single_run(&mut self, path: &str, opened: &OpenedRun) {
         let analysis = self.add_details(path, opened);
         let facts = RunFacts {

@@ -7,8 +7,8 @@ use events::Timestamp;
 use tokio::runtime::Handle;
 
 use super::{StoreClient, StoreError};
-use crate::catalogue::{Catalogue, Record};
-use crate::objects::{ObjectInfo, Objects};
+use crate::catalogue::{Catalogue, CatalogueRecord};
+use crate::objects::{ObjectInfo, ObjectStorage};
 
 /// The objects of a team store, which is in a bucket or in a shared folder.
 pub(super) struct Bucket {
@@ -31,7 +31,7 @@ impl Bucket {
     }
 
     /// Writes `record`, and returns its name. A store of format 1 is first marked as having format 2.
-    pub fn commit(&self, record: &mut Record) -> Result<String, StoreError> {
+    pub fn commit(&self, record: &mut CatalogueRecord) -> Result<String, StoreError> {
         self.block_on(self.client.upgrade_format())?;
         record.commit(self)
     }
@@ -44,7 +44,7 @@ impl Bucket {
     }
 }
 
-impl Objects for Bucket {
+impl ObjectStorage for Bucket {
     fn address(&self) -> String {
         self.client.name.clone()
     }

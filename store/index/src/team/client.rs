@@ -25,7 +25,7 @@ const STORE_FORMAT: u64 = 2;
 const KEYS_PER_PAGE: usize = 1000;
 
 /// A function that looks up an environment variable by name.
-pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub type VariableLookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// A connection to one team store.
 #[derive(Clone, Debug)]
@@ -62,12 +62,12 @@ fn store_folder_of(path: &FilePath) -> Option<&FilePath> {
 }
 
 /// The two kinds of address.
-enum Address<'a> {
+enum StoreAddress<'a> {
     Bucket { bucket: &'a str, prefix: &'a str },
     Folder(PathBuf),
 }
 
-impl<'a> Address<'a> {
+impl<'a> StoreAddress<'a> {
     fn parse(address: &'a str) -> Result<Self, StoreError> {
         let Some((scheme, rest)) = address.split_once("://") else { return Ok(Self::Folder(address.into())) };
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
@@ -94,11 +94,15 @@ impl StoreClient {
     /// Opens the store at `s3://bucket/prefix`, `file:///folder` or a folder's path.
     ///
     /// With `may_create`, an empty location becomes a new store.
-    pub async fn open(address: &str, variables: Variables<'_>, may_create: bool) -> Result<Self, StoreError> {
+    pub async fn open(
+        address: &str,
+        variables: VariableLookup<'_>,
+        may_create: bool,
+    ) -> Result<Self, StoreError> {
         let address = address.trim();
-        let client = match Address::parse(address)? {
-            Address::Folder(folder) => Self::for_folder(address, folder)?,
-            Address::Bucket { bucket, prefix } => {
+        let client = match StoreAddress::parse(address)? {
+            StoreAddress::Folder(folder) => Self::for_folder(address, folder)?,
+            StoreAddress::Bucket { bucket, prefix } => {
                 Self::for_bucket(address, bucket, variables)?.with_prefix(address, prefix)?
             }
         };
@@ -110,12 +114,12 @@ impl StoreClient {
     /// The store is the longest prefix of the address that has a marker file. Nothing else is searched.
     pub async fn open_containing(
         address: &str,
-        variables: Variables<'_>,
+        variables: VariableLookup<'_>,
     ) -> Result<(Self, RunId), StoreError> {
         let address = address.trim();
-        let (bucket, prefix) = match Address::parse(address)? {
-            Address::Bucket { bucket, prefix } => (bucket, prefix),
-            Address::Folder(path) => {
+        let (bucket, prefix) = match StoreAddress::parse(address)? {
+            StoreAddress::Bucket { bucket, prefix } => (bucket, prefix),
+            StoreAddress::Folder(path) => {
                 let folder = store_folder_of(&path).unwrap_or(&path);
                 let client = Self::for_folder(&folder.to_string_lossy(), folder.to_owned())?;
                 let within = RunId::from_path(folder, &path).unwrap_or_default();
@@ -180,7 +184,11 @@ impl StoreClient {
     }
 
     /// Returns a client for the top of `bucket`, without sending a request.
-    pub(super) fn for_bucket(address: &str, bucket: &str, variables: Variables) -> Result<Self, StoreError> {
+    pub(super) fn for_bucket(
+        address: &str,
+        bucket: &str,
+        variables: VariableLookup,
+    ) -> Result<Self, StoreError> {
         // What follows a `?` may be a secret, so messages leave it out.
         let address = address.split('?').next().unwrap_or_default();
         let used = RefCell::new(BTreeMap::new());

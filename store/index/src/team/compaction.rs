@@ -11,9 +11,9 @@ use events::Redactor;
 use runs::RunId;
 
 use super::bucket::Bucket;
-use super::repair::{Repairer, find_broken, keep_intact_tables};
+use super::repair::{SegmentRepairer, find_broken, keep_intact_tables};
 use super::{PrunePlan, StoreClient, StoreError, garbage, spawn_blocking};
-use crate::catalogue::{Catalogue, Record, Segment, is_format_1};
+use crate::catalogue::{Catalogue, CatalogueRecord, Segment, is_format_1};
 use crate::segments::{MergePolicy, merge_segments};
 use crate::{Freshness, INDEX_VERSION};
 
@@ -138,7 +138,7 @@ fn try_replace_records(
         return Ok(None);
     }
     let mut record =
-        Record { replaces: records.listed.keys().cloned().collect(), segments, notes, folder: None };
+        CatalogueRecord { replaces: records.listed.keys().cloned().collect(), segments, notes, folder: None };
     let name = bucket.commit(&mut record)?;
     check_is_listed(bucket, &*current.refresh()?, &name)?;
     Ok(Some(report))
@@ -154,7 +154,7 @@ fn repair(
 ) -> Result<bool, StoreError> {
     let freshness = if settings.verifies_files { Freshness::Verified } else { Freshness::FullScan };
     let broken = find_broken(bucket, segments, freshness)?;
-    let repairer = Repairer { bucket, secrets: &settings.secrets, may_write: true };
+    let repairer = SegmentRepairer { bucket, secrets: &settings.secrets, may_write: true };
     let mut is_changed = false;
     for segment in std::mem::take(segments) {
         let is_broken =

@@ -8,11 +8,11 @@ use chrono::{TimeDelta, Utc};
 
 use super::StoreError;
 use super::bucket::Bucket;
-use super::orphans::Orphans;
+use super::orphans::OrphanList;
 use crate::catalogue::{
-    Catalogue, ENTRIES_FOLDER, MERGED_PREFIX, PruneState, Record, Segment, TABLES_FOLDER,
+    Catalogue, CatalogueRecord, ENTRIES_FOLDER, MERGED_PREFIX, PruneState, Segment, TABLES_FOLDER,
 };
-use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectInfo, Objects};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectInfo, ObjectStorage};
 use crate::pipeline::{for_each_in_order, try_map};
 
 pub(super) struct GarbageReport {
@@ -60,7 +60,7 @@ pub(super) fn collect(
     old.keys_with_media.extend(in_grace_period.keys_with_media);
     old.names.retain(|name| !needed.names.contains(name));
 
-    let mut orphans = Orphans::read(bucket)?;
+    let mut orphans = OrphanList::read(bucket)?;
     let mut is_garbage = |object: &ObjectInfo| {
         !needed.names.contains(&object.name)
             && (old.names.contains(&object.name) || orphans.is_abandoned(object))
@@ -93,10 +93,10 @@ pub(super) fn collect(
 fn read_replaced_records(
     bucket: &Bucket,
     catalogue: &Catalogue,
-) -> Result<HashMap<String, Arc<Record>>, StoreError> {
+) -> Result<HashMap<String, Arc<CatalogueRecord>>, StoreError> {
     let records = &catalogue.records;
     let names: Vec<_> = records.listed.keys().filter(|name| !records.live.contains_key(*name)).collect();
-    let read = |name: &&String| match Record::read(bucket, name) {
+    let read = |name: &&String| match CatalogueRecord::read(bucket, name) {
         Err(error) if error.is_lost_object() => Ok(((*name).clone(), Arc::default())),
         record => Ok::<_, StoreError>(((*name).clone(), Arc::new(record?))),
     };
@@ -108,7 +108,7 @@ impl NamedObjects {
     fn add<'a>(
         &mut self,
         bucket: &Bucket,
-        records: impl Iterator<Item = &'a Arc<Record>>,
+        records: impl Iterator<Item = &'a Arc<CatalogueRecord>>,
         are_live: bool,
     ) -> Result<(), StoreError> {
         let mut segments: Vec<_> = records.flat_map(|record| &record.segments).collect();

@@ -24,7 +24,7 @@ mod shared_folder;
 #[cfg(test)]
 mod tests;
 
-pub use client::{StoreClient, Variables, is_in_team_store, is_team_store};
+pub use client::{StoreClient, VariableLookup, is_in_team_store, is_team_store};
 pub use compaction::{CompactionReport, CompactionSettings, compact};
 pub use connection::StoreConnection;
 pub use push::{PushReport, PushSettings, push};

@@ -11,19 +11,19 @@ use events::Timestamp;
 
 use super::bucket::Bucket;
 use crate::StoreError;
-use crate::objects::{ObjectInfo, Objects};
+use crate::objects::{ObjectInfo, ObjectStorage};
 
 pub(super) const ORPHAN_RETENTION: TimeDelta = TimeDelta::days(2);
 const ORPHANS_FILE: &str = "orphans.json";
 
-pub(super) struct Orphans {
+pub(super) struct OrphanList {
     /// Maps the name of each known orphan to the time when a compaction first found it.
     earlier: BTreeMap<String, Timestamp>,
     /// The orphans that this compaction has found and does not delete yet.
     kept: BTreeMap<String, Timestamp>,
 }
 
-impl Orphans {
+impl OrphanList {
     /// Reads the list of orphans. If the list is lost or damaged, the waiting period just starts again.
     pub fn read(bucket: &Bucket) -> Result<Self, StoreError> {
         let earlier = match bucket.get(ORPHANS_FILE) {

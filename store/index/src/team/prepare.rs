@@ -11,14 +11,16 @@ use export::feedback::{Bundle, FeedbackSubject};
 use runs::layout::{SCREENSHOTS_FOLDER, case_dir};
 use runs::{EntryKind, RunId, files_of, notes_path};
 
-use super::replacement::{Contribution, StoredVersions, VersionLookup};
+use super::replacement::{CopyContribution, StoredVersions, VersionLookup};
 use super::{PushSettings, log_zip};
-use crate::catalogue::{Catalogue, CatalogueEntry, DetailLevel, Note, PruneState, checksum, digest, new_id};
+use crate::catalogue::{
+    Catalogue, CatalogueEntry, DetailLevel, PruneState, StoredNote, checksum, digest, new_id,
+};
 use crate::segments::{DerivedEntry, open_entry};
-use crate::tables::Rows;
+use crate::tables::TableRows;
 
 /// Holds what every entry of one push is prepared with.
-pub(super) struct Preparer<'a> {
+pub(super) struct PushPreparer<'a> {
     pub root: &'a Path,
     pub settings: &'a PushSettings,
     pub catalogue: &'a Catalogue,
@@ -39,21 +41,21 @@ pub(super) enum PushAction {
     /// The entry is skipped, because it is still running.
     SkipRunning,
     /// The store already has the entry, or has pruned it. Only these new notes are pushed.
-    AddNotes(Vec<Note>),
+    AddNotes(Vec<StoredNote>),
     /// The entry cannot be pushed.
     Reject(io::Error),
-    Upload(Box<Upload>),
+    Upload(Box<EntryUpload>),
 }
 
 /// Holds everything that is uploaded for one entry.
-pub(super) struct Upload {
+pub(super) struct EntryUpload {
     pub entry: CatalogueEntry,
     /// One batch for each table.
     pub rows: Vec<RecordBatch>,
     /// The zip of logs, or `None` if only rows are pushed.
     pub logs: Option<Vec<u8>>,
     pub media: Vec<MediaFile>,
-    pub notes: Vec<Note>,
+    pub notes: Vec<StoredNote>,
     /// True if an earlier version of the entry has media, so that garbage collection leaves those objects alone.
     pub has_stored_media: bool,
 }
@@ -78,7 +80,7 @@ impl PreparedEntry {
     }
 }
 
-impl Preparer<'_> {
+impl PushPreparer<'_> {
     /// Decides what to do with an entry, and builds whatever must be uploaded.
     ///
     /// `just_pushed` is a version of the same run that this push has added. It is used instead of the version in the
@@ -119,7 +121,7 @@ impl Preparer<'_> {
             entry.path = earlier.best.path.clone();
             entry.is_renamed = earlier.best.is_renamed;
         }
-        let mut rows = Rows::default();
+        let mut rows = TableRows::default();
         let derived = opened.add_rows(&mut rows);
         let action = match unchanged {
             Some(stored) => Ok(PushAction::AddNotes(self.new_notes(&derived, Some(stored)))),
@@ -136,7 +138,7 @@ impl Preparer<'_> {
         &self,
         dir: &Path,
         derived: DerivedEntry,
-        rows: Rows,
+        rows: TableRows,
         earlier: Option<&StoredVersions>,
     ) -> io::Result<PushAction> {
         let notes = self.new_notes(&derived, earlier);
@@ -146,7 +148,7 @@ impl Preparer<'_> {
         entry.content_digests = vec![content_digest(dir, &bundle)];
         if let Some(earlier) = earlier {
             match earlier.compare(&entry, self.settings.replaces_all) {
-                Contribution::Nothing => return Ok(PushAction::AddNotes(notes)),
+                CopyContribution::Nothing => return Ok(PushAction::AddNotes(notes)),
                 contribution => earlier.continue_with(&mut entry, contribution),
             }
         }
@@ -169,11 +171,11 @@ impl Preparer<'_> {
         }
         let rows = rows.finish()?;
         let has_stored_media = earlier.is_some_and(|earlier| earlier.best.has_media());
-        Ok(PushAction::Upload(Box::new(Upload { entry, rows, logs, media, notes, has_stored_media })))
+        Ok(PushAction::Upload(Box::new(EntryUpload { entry, rows, logs, media, notes, has_stored_media })))
     }
 
     /// Returns the entry's notes that the store does not have yet, or all of them if the push replaces everything.
-    fn new_notes(&self, derived: &DerivedEntry, earlier: Option<&StoredVersions>) -> Vec<Note> {
+    fn new_notes(&self, derived: &DerivedEntry, earlier: Option<&StoredVersions>) -> Vec<StoredNote> {
         if earlier.is_some_and(|earlier| earlier.best.is_tombstone()) {
             return Vec::new();
         }

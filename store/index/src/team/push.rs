@@ -9,11 +9,13 @@ use runs::{Entry, Location};
 
 use super::bucket::Bucket;
 use super::orphans::ORPHAN_RETENTION;
-use super::prepare::{MediaFile, Preparer, PushAction, Upload};
+use super::prepare::{EntryUpload, MediaFile, PushAction, PushPreparer};
 use super::replacement::VersionLookup;
 use super::{StoreClient, StoreError, spawn_blocking};
-use crate::catalogue::{Catalogue, CatalogueEntry, DetailLevel, Note, Record, Segment, time_in_name};
-use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
+use crate::catalogue::{
+    Catalogue, CatalogueEntry, CatalogueRecord, DetailLevel, Segment, StoredNote, time_in_name,
+};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectStorage};
 use crate::pipeline::{for_each_in_order, try_map};
 use crate::segments::{PartitionedWriter, cannot_encode};
 use crate::{INDEX_VERSION, Progress};
@@ -83,13 +85,14 @@ fn push_to_bucket(
     let local = location.entries();
     let (catalogue, stored) =
         bucket.read_catalogue()?.with_retries(|catalogue| stored_versions(catalogue, &local.entries))?;
-    let preparer = Preparer { root: &location.root, settings, catalogue: &catalogue, stored };
+    let preparer = PushPreparer { root: &location.root, settings, catalogue: &catalogue, stored };
     let report = PushReport {
         records: catalogue.records.live.len(),
         problems: local.problems,
         ..PushReport::default()
     };
-    let mut uploader = Uploader { bucket, pushed: VersionLookup::default(), batch: Batch::default(), report };
+    let mut uploader =
+        BatchUploader { bucket, pushed: VersionLookup::default(), batch: PushBatch::default(), report };
 
     let total_runs = local.entries.iter().map(Entry::run_count).sum();
     let mut runs_done = 0;
@@ -133,24 +136,24 @@ fn stored_versions(catalogue: &Catalogue, local: &[Entry]) -> Result<VersionLook
 
 /// Holds the entries and notes that the next record will name.
 #[derive(Default)]
-struct Batch {
+struct PushBatch {
     rows: PartitionedWriter,
     keys: HashSet<String>,
-    notes: Vec<Note>,
+    notes: Vec<StoredNote>,
     runs: usize,
     log_bytes: u64,
     media_bytes: u64,
 }
 
-struct Uploader<'a> {
+struct BatchUploader<'a> {
     bucket: &'a Bucket,
     /// The entries that this push has uploaded so far.
     pushed: VersionLookup,
-    batch: Batch,
+    batch: PushBatch,
     report: PushReport,
 }
 
-impl Uploader<'_> {
+impl BatchUploader<'_> {
     fn add(&mut self, local: &Entry, action: PushAction) -> Result<(), StoreError> {
         match action {
             PushAction::SkipRunning => self.report.running += local.run_count(),
@@ -174,8 +177,8 @@ impl Uploader<'_> {
     }
 
     /// Uploads an entry's files, and adds its rows and notes to the batch.
-    fn upload(&mut self, upload: Upload) -> Result<(), StoreError> {
-        let Upload { mut entry, rows, logs, media, notes, has_stored_media } = upload;
+    fn upload(&mut self, upload: EntryUpload) -> Result<(), StoreError> {
+        let EntryUpload { mut entry, rows, logs, media, notes, has_stored_media } = upload;
         // Readers compare the versions of an entry only between records, so one record must not have two.
         if self.batch.keys.contains(&entry.key) {
             self.commit()?;
@@ -230,12 +233,15 @@ impl Uploader<'_> {
 
     /// Uploads the batch's rows, and then the record that makes the batch visible.
     fn commit(&mut self) -> Result<(), StoreError> {
-        let Batch { rows, keys, notes, runs, .. } = std::mem::take(&mut self.batch);
+        let PushBatch { rows, keys, notes, runs, .. } = std::mem::take(&mut self.batch);
         if keys.is_empty() && notes.is_empty() {
             return Ok(());
         }
-        let mut record =
-            Record { segments: rows.finish().map_err(cannot_encode)?, notes, ..Record::default() };
+        let mut record = CatalogueRecord {
+            segments: rows.finish().map_err(cannot_encode)?,
+            notes,
+            ..CatalogueRecord::default()
+        };
         self.bucket.commit(&mut record)?;
         self.report.runs += runs;
         self.report.notes += record.notes.len();

@@ -16,10 +16,10 @@ use sha2::{Digest, Sha256};
 
 use super::bucket::Bucket;
 use super::entry_cache::{CachedEntry, EntryCache, EntryContents, lock, write_notes};
-use super::reader_rows::Repairs;
+use super::reader_rows::RepairedSegments;
 use super::{StoreClient, StoreError};
-use crate::catalogue::{Catalogue, CatalogueEntry, Note, Record};
-use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
+use crate::catalogue::{Catalogue, CatalogueEntry, CatalogueRecord, StoredNote};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectStorage};
 use crate::pipeline::try_map;
 
 /// The catalogue is cached this long, because one page needs it many times.
@@ -29,7 +29,7 @@ pub(super) const CATALOGUE_MAX_AGE: Duration = Duration::from_secs(5);
 pub struct TeamReader {
     pub(super) bucket: Arc<Bucket>,
     cache: EntryCache,
-    pub(super) repairs: Mutex<Repairs>,
+    pub(super) repairs: Mutex<RepairedSegments>,
     /// The latest catalogue, and the time when reading it began.
     catalogue: Mutex<Option<(Instant, Arc<Catalogue>)>>,
     /// This lock is held while the catalogue is read, so that concurrent callers share one read.
@@ -304,9 +304,9 @@ impl RunStore for TeamReader {
         let catalogue = self.catalogue(Duration::ZERO).map_err(OpenError::from)?;
         let previous = catalogue.notes_on(&entry.key).iter().rfind(|note| note.run_id == path);
         let run_uid = Some(opened.run.started.run_uid.clone()).filter(|uid| !uid.is_empty());
-        let note = Note::new((&entry.key, &entry.path), path.into(), run_uid, &event, previous);
+        let note = StoredNote::new((&entry.key, &entry.path), path.into(), run_uid, &event, previous);
         self.bucket
-            .commit(&mut Record { notes: Vec::from_iter(note), ..Record::default() })
+            .commit(&mut CatalogueRecord { notes: Vec::from_iter(note), ..CatalogueRecord::default() })
             .map_err(OpenError::from)?;
         // The note is saved, so a failed refresh must not make the user send it again.
         if let Err(error) = self.catalogue(Duration::ZERO) {

@@ -8,14 +8,14 @@ use runs::RunId;
 
 use super::entry_cache::lock;
 use super::reader::CATALOGUE_MAX_AGE;
-use super::repair::{RepairedSegment, Repairer, find_broken};
+use super::repair::{RepairedSegment, SegmentRepairer, find_broken};
 use super::{StoreClient, StoreError, TeamReader};
 use crate::snapshot::SnapshotParts;
 use crate::{Exclusions, Freshness, INDEX_VERSION, IndexSnapshot};
 
 /// Holds the replacement that a reader has derived for each broken segment. The key is the broken segment's id and
 /// its excluded rows.
-pub(super) type Repairs = HashMap<(String, Exclusions), RepairedSegment>;
+pub(super) type RepairedSegments = HashMap<(String, Exclusions), RepairedSegment>;
 
 impl TeamReader {
     /// Returns the connection to the store, whose object store holds the files of a snapshot.
@@ -54,7 +54,7 @@ impl TeamReader {
         repairs.retain(|key, _| keys.contains(key));
         if freshness > Freshness::Usual {
             let broken = find_broken(&self.bucket, &catalogue.segments, freshness)?;
-            let repairer = Repairer { bucket: &self.bucket, secrets, may_write: false };
+            let repairer = SegmentRepairer { bucket: &self.bucket, secrets, may_write: false };
             for (segment, key) in catalogue.segments.iter().zip(&keys) {
                 if broken.contains(&segment.id) && !repairs.contains_key(key) {
                     repairs.insert(key.clone(), repairer.derive_again(segment)?);
@@ -91,7 +91,7 @@ impl TeamReader {
     }
 }
 
-fn warnings(repairs: &Repairs, stale_runs: usize) -> Vec<String> {
+fn warnings(repairs: &RepairedSegments, stale_runs: usize) -> Vec<String> {
     let mut warnings = Vec::new();
     if !repairs.is_empty() {
         warnings.push("has a missing or damaged table file, so its rows were read from the logs; `compact --verify` repairs it".to_owned());

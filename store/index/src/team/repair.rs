@@ -13,10 +13,10 @@ use super::bucket::Bucket;
 use super::entry_cache::EntryCache;
 use super::{StoreError, log_zip};
 use crate::catalogue::{CatalogueEntry, EntryChange, Segment, TABLES_FOLDER, new_id};
-use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectStorage};
 use crate::pipeline::{for_each_in_order, try_map};
 use crate::segments::{PartitionedWriter, cannot_encode, open_entry, without_rows};
-use crate::tables::Rows;
+use crate::tables::TableRows;
 use crate::{Freshness, INDEX_VERSION, RUNS};
 
 /// This many entries are downloaded and read at once.
@@ -76,7 +76,7 @@ pub(super) fn keep_intact_tables(bucket: &Bucket, segment: &mut Segment) -> Resu
     Ok(removed)
 }
 
-/// The result of [`Repairer::derive_again`].
+/// The result of [`SegmentRepairer::derive_again`].
 #[derive(Clone)]
 pub(super) struct RepairedSegment {
     /// The new segments, whose files are in memory.
@@ -86,14 +86,14 @@ pub(super) struct RepairedSegment {
 }
 
 /// Derives rows from the logs in a team store.
-pub(super) struct Repairer<'a> {
+pub(super) struct SegmentRepairer<'a> {
     pub bucket: &'a Bucket,
     pub secrets: &'a Redactor,
     /// If true, an entry's logs are replaced if the current redaction rules remove something from them.
     pub may_write: bool,
 }
 
-impl Repairer<'_> {
+impl SegmentRepairer<'_> {
     #[tracing::instrument(name = "derive rows from a store's logs", level = "debug", skip_all)]
     pub fn derive_again(&self, segment: &Segment) -> Result<RepairedSegment, StoreError> {
         let entries = segment.read_entries(self.bucket)?;
@@ -152,7 +152,7 @@ impl Repairer<'_> {
             entry.runs = opened.described.runs;
         }
         opened.described = entry;
-        let mut rows = Rows::default();
+        let mut rows = TableRows::default();
         let mut entry = opened.add_rows(&mut rows).entry;
         let mut batches = rows.finish().map_err(cannot_encode)?;
         if entry.is_partial {

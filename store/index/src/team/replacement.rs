@@ -56,7 +56,7 @@ impl VersionLookup {
 
 /// Says what a local copy adds to the stored versions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Contribution {
+pub(super) enum CopyContribution {
     /// The store has all that the copy has.
     Nothing,
     /// The copy is more complete, or has been corrected.
@@ -75,35 +75,35 @@ impl StoredVersions {
 
     /// Compares `local` with the stored versions. `local.content_digests` must hold only the digest of its own text
     /// files.
-    pub fn compare(&self, local: &CatalogueEntry, is_forced: bool) -> Contribution {
+    pub fn compare(&self, local: &CatalogueEntry, is_forced: bool) -> CopyContribution {
         let best = &self.best;
         let known_at = best.content_digests.iter().rposition(|digest| local.content_digests.contains(digest));
         let is_same = known_at.is_some_and(|position| position + 1 == best.content_digests.len());
         if best.is_tombstone() {
-            Contribution::Nothing
+            CopyContribution::Nothing
         } else if is_forced {
-            Contribution::Replacement
+            CopyContribution::Replacement
         } else if known_at.is_some() && !is_same {
             // A correction has already replaced this same copy, so pushing it would undo the correction.
-            Contribution::Nothing
+            CopyContribution::Nothing
         } else if local.completeness() >= best.completeness() || is_same {
             let adds_something =
                 !is_same || self.needs_new_rows || self.lacks_files(local.detail, local.screenshot_count);
-            if adds_something { Contribution::Replacement } else { Contribution::Nothing }
+            if adds_something { CopyContribution::Replacement } else { CopyContribution::Nothing }
         } else if best.cases.is_some() && local.cases.iter().flatten().any(|name| !self.cases.contains(name))
         {
-            Contribution::OtherAttempts
+            CopyContribution::OtherAttempts
         } else {
-            Contribution::Nothing
+            CopyContribution::Nothing
         }
     }
 
     /// Makes `local` the next version, so that links keep working, and stored files are neither lost nor restored.
-    pub fn continue_with(&self, local: &mut CatalogueEntry, contribution: Contribution) {
+    pub fn continue_with(&self, local: &mut CatalogueEntry, contribution: CopyContribution) {
         let best = &self.best;
         local.pruned = best.pruned;
         local.revision = best.revision;
-        if contribution == Contribution::Replacement {
+        if contribution == CopyContribution::Replacement {
             local.revision += 1;
             local.content_digests = [&best.content_digests[..], &local.content_digests].concat();
         }
@@ -117,7 +117,7 @@ impl StoredVersions {
 
 #[cfg(test)]
 mod tests {
-    use super::Contribution::*;
+    use super::CopyContribution::*;
     use super::*;
 
     /// Returns a suite run whose cases are the letters of `cases`.

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use runs::retention::{Candidate, RetentionPlan, RetentionPolicy};
+use runs::retention::{RetentionCandidate, RetentionPlan, RetentionPolicy};
 
 use super::bucket::Bucket;
 use super::{StoreClient, StoreError, spawn_blocking};
@@ -27,7 +27,7 @@ pub async fn plan_retention(
     };
     let total_bytes = entries.iter().map(size).sum();
     let to_candidate = |entry: CatalogueEntry| {
-        Some(Candidate { id: entry.path.clone(), started_at: entry.started_at?, entry })
+        Some(RetentionCandidate { id: entry.path.clone(), started_at: entry.started_at?, entry })
     };
     let candidates = entries.into_iter().filter(|entry| !entry.is_renamed).filter_map(to_candidate);
     let protected = policy.protected_entries();

@@ -56,7 +56,7 @@ pub(super) fn format_rows(batch: &RecordBatch) -> io::Result<impl Iterator<Item 
 
 /// A [`ResultSink`] that keeps the first rows of a result as text, and counts the rest.
 #[derive(Debug, Serialize)]
-pub struct Grid {
+pub struct ResultPreview {
     /// The result's columns.
     pub columns: Vec<ColumnHeader>,
     /// The first rows. A cell is `None` where the value is NULL, and a very long text is cut.
@@ -69,14 +69,14 @@ pub struct Grid {
     kept_bytes: usize,
 }
 
-impl Grid {
+impl ResultPreview {
     /// Returns an empty grid that will keep at most `max_rows` rows.
     pub fn with_max_rows(max_rows: usize) -> Self {
         Self { columns: Vec::new(), rows: Vec::new(), total_rows: 0, max_rows, kept_bytes: 0 }
     }
 }
 
-impl ResultSink for Grid {
+impl ResultSink for ResultPreview {
     fn begin(&mut self, schema: &SchemaRef) -> io::Result<()> {
         self.columns = ColumnHeader::from_schema(schema);
         Ok(())

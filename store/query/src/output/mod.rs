@@ -16,7 +16,7 @@ use datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
 use datafusion::parquet::basic::{Compression, ZstdLevel};
 use datafusion::parquet::file::properties::WriterProperties;
 use grid::format_rows;
-pub use grid::{ColumnHeader, Grid};
+pub use grid::{ColumnHeader, ResultPreview};
 use table::TableWriter;
 pub use table::printable;
 

@@ -51,7 +51,7 @@ fn csv_escapes_formulas_but_not_negative_numbers() {
 
 #[test]
 fn a_grid_keeps_the_first_rows_and_counts_all() {
-    let mut grid = Grid::with_max_rows(4);
+    let mut grid = ResultPreview::with_max_rows(4);
     for _ in 0..3 {
         grid.rows(&sample()).unwrap();
     }
@@ -62,7 +62,7 @@ fn a_grid_keeps_the_first_rows_and_counts_all() {
 fn a_grid_cuts_long_texts_and_stops_keeping_rows_when_it_is_full() {
     let texts = Arc::new(StringArray::from(vec!["字".repeat(6000); 100])) as ArrayRef;
     let batch = RecordBatch::try_from_iter([("text", texts)]).unwrap();
-    let mut grid = Grid::with_max_rows(2000);
+    let mut grid = ResultPreview::with_max_rows(2000);
     for _ in 0..20 {
         grid.rows(&batch).unwrap();
     }

@@ -18,7 +18,9 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown};
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use futures::{StreamExt, TryStreamExt};
-use runs::{MediaChoice, OpenedRun, Optional, RunId, RunStore, StoreError, open_run_redacting_own_passwords};
+use runs::{
+    MediaChoice, OpenResultExt, OpenedRun, RunId, RunStore, StoreError, open_run_redacting_own_passwords,
+};
 
 use crate::Snapshot;
 

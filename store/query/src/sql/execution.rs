@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
@@ -15,6 +15,7 @@ use datafusion::physical_plan::EmptyRecordBatchStream;
 use datafusion::prelude::{DataFrame, SQLOptions};
 use events::Redactor;
 use futures::StreamExt;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
@@ -76,13 +77,7 @@ impl Snapshot {
         parameters: &[Parameter],
     ) -> Result<Vec<T>, QueryError> {
         let key = (sql.to_owned(), parameters.to_vec());
-        let cell = self
-            .results
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(key.clone())
-            .or_default()
-            .clone();
+        let cell = self.results.lock().entry(key.clone()).or_default().clone();
         let snapshot = self.clone();
         let run = || async move {
             // Each query gets its own task, so that the queries of one page are planned on several cores.

@@ -7,7 +7,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr::Case;
 use datafusion::prelude::{DataFrame, Expr, ident, lit, nullif};
 use events::{Blame, Status};
-use index::{Note, RUNS};
+use index::{RUNS, StoredNote};
 
 #[derive(Default)]
 struct LatestReview<'a> {
@@ -22,7 +22,7 @@ struct LatestReview<'a> {
 /// the condition that a value is one of some texts.
 pub(super) fn apply_reviews(
     runs: DataFrame,
-    notes: &[Note],
+    notes: &[StoredNote],
     is_among: impl Fn(Expr, Vec<&str>) -> Expr,
 ) -> Result<DataFrame> {
     let mut reviews = BTreeMap::<&str, LatestReview>::new();

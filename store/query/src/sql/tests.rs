@@ -305,7 +305,7 @@ async fn each_history_has_its_trend() {
     let view = VIEWS.iter().find(|view| view.name == "case_history").unwrap();
     assert!(view.description.contains(&format!("last {MAX_RESULTS_PER_CASE} ")));
     let trends = context.sql(&view.sql()).await.unwrap().select_columns(&["case_id", "trend"]).unwrap();
-    let mut grid = crate::Grid::with_max_rows(histories.len());
+    let mut grid = crate::ResultPreview::with_max_rows(histories.len());
     for batch in trends.collect().await.unwrap() {
         grid.rows(&batch).unwrap();
     }

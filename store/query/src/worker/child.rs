@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufWriter, Read};
 
 use tokio::sync::oneshot;
 
-use super::protocol::{Failure, Outcome, Request, WORKER_COMMAND};
+use super::protocol::{WORKER_COMMAND, WorkerFailure, WorkerOutcome, WorkerRequest};
 use super::result_stream::ResultEncoder;
 use super::{TemporaryFolder, Watchdog};
 use crate::{QueryError, Snapshot};
@@ -24,7 +24,7 @@ pub fn run_worker_if_requested() {
         libc::nice(5);
     }
     let folder = TemporaryFolder::from_argument(std::env::args_os().nth(2));
-    let outcome: Outcome = run_request(folder.clone()).map_err(Failure::from);
+    let outcome: WorkerOutcome = run_request(folder.clone()).map_err(WorkerFailure::from);
     // The parent deletes the folder too, but it may have been killed.
     folder.delete();
     let line = serde_json::to_string(&outcome).expect("an outcome has only texts and numbers");
@@ -49,18 +49,22 @@ fn run_request(folder: TemporaryFolder) -> Result<usize, QueryError> {
 }
 
 /// Returns the request, and the bytes of its snapshot.
-fn read_request() -> io::Result<(Request, Vec<u8>)> {
+fn read_request() -> io::Result<(WorkerRequest, Vec<u8>)> {
     let mut input = io::stdin().lock();
     let mut line = String::new();
     input.read_line(&mut line)?;
-    let request: Request = serde_json::from_str(&line)?;
+    let request: WorkerRequest = serde_json::from_str(&line)?;
     let mut snapshot = vec![0; request.snapshot_bytes];
     input.read_exact(&mut snapshot)?;
     Ok((request, snapshot))
 }
 
 /// Sends the result to standard output, and returns the number of rows that were left out.
-async fn run_query(watchdog: &Watchdog, request: &Request, snapshot: Vec<u8>) -> Result<usize, QueryError> {
+async fn run_query(
+    watchdog: &Watchdog,
+    request: &WorkerRequest,
+    snapshot: Vec<u8>,
+) -> Result<usize, QueryError> {
     let snapshot = watchdog.watch(async move { Snapshot::from_bytes(snapshot.into()) }).await?;
     let query = watchdog.start(snapshot, &request.sql).await?;
     let mut encoder = ResultEncoder::new(BufWriter::new(watchdog.untimed(io::stdout())), request.max_rows);

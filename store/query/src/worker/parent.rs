@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::TemporaryFolder;
-use super::protocol::{Outcome, Request, WORKER_COMMAND};
+use super::protocol::{WORKER_COMMAND, WorkerOutcome, WorkerRequest};
 use super::result_stream::ResultDecoder;
 use crate::{QueryError, QueryLimits, ResultSink, Snapshot};
 
@@ -42,7 +42,8 @@ impl WorkerQuery {
         max_rows: usize,
     ) -> Result<Self, QueryError> {
         let snapshot_bytes = snapshot.to_bytes().await?;
-        let request = Request { sql: sql.to_owned(), limits, max_rows, snapshot_bytes: snapshot_bytes.len() };
+        let request =
+            WorkerRequest { sql: sql.to_owned(), limits, max_rows, snapshot_bytes: snapshot_bytes.len() };
         let line = serde_json::to_string(&request).map_err(QueryError::failed)? + "\n";
 
         let mut query = Self::spawn(limits.time)
@@ -127,7 +128,7 @@ async fn wait_for_outcome(child: &mut Child) -> Result<usize, QueryError> {
     stderr.read_to_end(&mut text).await.map_err(QueryError::failed)?;
     let status = child.wait().await.map_err(QueryError::failed)?;
     let last_line = text.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
-    match serde_json::from_slice::<Outcome>(last_line) {
+    match serde_json::from_slice::<WorkerOutcome>(last_line) {
         Ok(outcome) => Ok(outcome?),
         Err(_) => Err(QueryError::failed(format!("its process ended unexpectedly ({status})"))),
     }

@@ -1,10 +1,10 @@
 //! Defines what a parent and its worker send to each other.
 //!
 //! - The worker's second argument is the folder for its temporary files, which the parent makes and deletes.
-//! - The worker's standard input carries a [`Request`] as one line of JSON, and then the snapshot. The parent keeps
+//! - The worker's standard input carries a [`WorkerRequest`] as one line of JSON, and then the snapshot. The parent keeps
 //!   it open, and the worker exits when it closes.
 //! - Standard output carries the result as an Arrow IPC stream.
-//! - The last line of standard error is an [`Outcome`] as JSON. It has its own pipe, because a query can be given up
+//! - The last line of standard error is an [`WorkerOutcome`] as JSON. It has its own pipe, because a query can be given up
 //!   in the middle of a batch.
 
 use std::io;
@@ -21,7 +21,7 @@ pub(super) const WORKER_COMMAND: &str = "__query-worker";
 const MAX_MESSAGE_CHARS: usize = 4000;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Request {
+pub(super) struct WorkerRequest {
     pub sql: String,
     pub limits: QueryLimits,
     /// The worker sends this many rows, and only counts the rest.
@@ -31,11 +31,11 @@ pub(super) struct Request {
 }
 
 /// The number of rows that were counted but not sent, or the reason why the query failed.
-pub(super) type Outcome = Result<usize, Failure>;
+pub(super) type WorkerOutcome = Result<usize, WorkerFailure>;
 
 /// A [`QueryError`] in a form that can be sent.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Failure {
+pub(super) enum WorkerFailure {
     Invalid { message: String, position: Option<(usize, usize)>, hint: Option<String> },
     Refused,
     TimedOut(Duration),
@@ -45,7 +45,7 @@ pub(super) enum Failure {
     Failed(String),
 }
 
-impl From<QueryError> for Failure {
+impl From<QueryError> for WorkerFailure {
     fn from(error: QueryError) -> Self {
         let shorten = |message: String| truncate(&message, MAX_MESSAGE_CHARS);
         match error {
@@ -63,16 +63,16 @@ impl From<QueryError> for Failure {
     }
 }
 
-impl From<Failure> for QueryError {
-    fn from(failure: Failure) -> Self {
+impl From<WorkerFailure> for QueryError {
+    fn from(failure: WorkerFailure) -> Self {
         match failure {
-            Failure::Invalid { message, position, hint } => Self::Invalid { message, position, hint },
-            Failure::Refused => Self::Refused,
-            Failure::TimedOut(limit) => Self::TimedOut(limit),
-            Failure::OutOfMemory => Self::OutOfMemory,
-            Failure::Unreadable(message) => Self::Unreadable(message),
-            Failure::Output(message) => Self::Output(io::Error::other(message)),
-            Failure::Failed(message) => Self::Failed(message),
+            WorkerFailure::Invalid { message, position, hint } => Self::Invalid { message, position, hint },
+            WorkerFailure::Refused => Self::Refused,
+            WorkerFailure::TimedOut(limit) => Self::TimedOut(limit),
+            WorkerFailure::OutOfMemory => Self::OutOfMemory,
+            WorkerFailure::Unreadable(message) => Self::Unreadable(message),
+            WorkerFailure::Output(message) => Self::Output(io::Error::other(message)),
+            WorkerFailure::Failed(message) => Self::Failed(message),
         }
     }
 }

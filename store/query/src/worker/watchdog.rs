@@ -1,10 +1,11 @@
 //! Enforces the limits of a query in a process that ends after that query.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use datafusion::prelude::SessionContext;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::runtime::Handle;
 
 use super::{TemporaryFolder, allocator};
@@ -161,7 +162,7 @@ struct StopwatchState {
 
 impl Stopwatch {
     fn state(&self) -> MutexGuard<'_, StopwatchState> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     fn resume(&self) {

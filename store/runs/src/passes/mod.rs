@@ -1,6 +1,6 @@
 //! Decides which passes are valid, which of them are recordings, and which recording a replay follows.
 //!
-//! The rules are in this file, and do not depend on where a [`Pass`] came from. Replays read passes from the
+//! The rules are in this file, and do not depend on where a [`CasePass`] came from. Replays read passes from the
 //! suite's folder through [`RootHistory`], or from a team store through [`fetch_similar_passes`]. Pruning also
 //! reads them from the index.
 
@@ -31,11 +31,11 @@ const MAX_OTHER_PASSES: usize = 4;
 /// A replay learns which values vary from this many other recordings.
 const SIMILAR_RECORDINGS: usize = 2;
 
-/// [`Passes`] keeps at most this many of the passes that agree in all of [`FIELDS_OF_A_KIND`], and those are the
+/// [`ValidPasses`] keeps at most this many of the passes that agree in all of [`FIELDS_OF_A_KIND`], and those are the
 /// newest. A caller can therefore leave out the older ones.
 pub const MAX_PASSES_OF_A_KIND: usize =
     if MAX_RECORDINGS > MAX_OTHER_PASSES { MAX_RECORDINGS } else { MAX_OTHER_PASSES };
-/// These fields of a [`Pass`] decide whether it is valid and which limit applies to it. They are an SQL list.
+/// These fields of a [`CasePass`] decide whether it is valid and which limit applies to it. They are an SQL list.
 pub const FIELDS_OF_A_KIND: &str =
     "origin, is_native, is_in_suite_run, app_version, is_overruled, is_healed, has_verdict";
 
@@ -58,7 +58,7 @@ impl PassReview {
 
 /// One attempt at a case that passed. It is read from a run's log, or deserialised from a row of the index.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Pass {
+pub struct CasePass {
     /// The run's path, relative to the root.
     pub run_id: RunId,
     run_uid: Option<String>,
@@ -77,7 +77,7 @@ pub struct Pass {
     review: PassReview,
 }
 
-impl Pass {
+impl CasePass {
     /// Returns true if a model passed the case in a native suite run, or if the pass is a healed replay.
     fn is_recording(&self) -> bool {
         self.is_native && (self.origin == Some(Origin::Test) || self.review.is_healed)
@@ -100,26 +100,26 @@ impl Pass {
 
 /// The valid passes of one case that replays consider, the newest first.
 #[derive(Clone, Debug, Default)]
-pub struct Passes {
-    newest_first: Vec<Pass>,
+pub struct ValidPasses {
+    newest_first: Vec<CasePass>,
     /// A person has overruled at least one copy of each of these runs, and so none of their copies is valid.
     overruled_uids: HashSet<String>,
 }
 
-impl Passes {
+impl ValidPasses {
     /// Keeps the newest of `passes` that are valid. They may be in any order.
-    pub fn new(passes: Vec<Pass>) -> Self {
+    pub fn new(passes: Vec<CasePass>) -> Self {
         let mut kept = Self::default();
         kept.add(passes);
         kept
     }
 
-    fn add(&mut self, mut passes: Vec<Pass>) {
+    fn add(&mut self, mut passes: Vec<CasePass>) {
         if passes.is_empty() {
             return;
         }
         let overruled = passes.iter().filter(|pass| pass.review.is_overruled && pass.review.has_verdict);
-        self.overruled_uids.extend(overruled.filter_map(Pass::uid_of_copies).map(str::to_owned));
+        self.overruled_uids.extend(overruled.filter_map(CasePass::uid_of_copies).map(str::to_owned));
         passes.append(&mut self.newest_first);
         passes.retain(|pass| {
             pass.review.is_valid()
@@ -150,14 +150,14 @@ impl Passes {
     /// Returns the passes that pruning must keep, some of them twice.
     ///
     /// They are the last pass in a suite run, the best complete recording, and the recordings with `followed_uids`.
-    pub fn to_retain(&self, followed_uids: &[&str]) -> Vec<&Pass> {
+    pub fn to_retain(&self, followed_uids: &[&str]) -> Vec<&CasePass> {
         let mut complete = self.recordings_for(None, None);
         complete.retain(|pass| pass.is_complete);
         // Replays search only the latest single runs, so they may need the best recording of a suite run instead.
         let in_suite_run = complete.iter().find(|pass| pass.is_in_suite_run);
         let recordings = complete.first().into_iter().chain(in_suite_run).copied();
         let is_followed =
-            |pass: &&Pass| pass.run_uid.as_deref().is_some_and(|uid| followed_uids.contains(&uid));
+            |pass: &&CasePass| pass.run_uid.as_deref().is_some_and(|uid| followed_uids.contains(&uid));
         self.last_pass()
             .into_iter()
             .chain(recordings)
@@ -165,12 +165,12 @@ impl Passes {
             .collect()
     }
 
-    fn last_pass(&self) -> Option<&Pass> {
-        let is_dated_in_the_future = |pass: &Pass| pass.started_at.is_some_and(is_in_the_future);
+    fn last_pass(&self) -> Option<&CasePass> {
+        let is_dated_in_the_future = |pass: &CasePass| pass.started_at.is_some_and(is_in_the_future);
         self.newest_first.iter().find(|pass| pass.is_in_suite_run && !is_dated_in_the_future(pass))
     }
 
-    fn recordings(&self) -> impl Iterator<Item = &Pass> {
+    fn recordings(&self) -> impl Iterator<Item = &CasePass> {
         self.newest_first.iter().filter(|pass| pass.is_recording())
     }
 
@@ -183,7 +183,7 @@ impl Passes {
     ///
     /// The installed version comes first, then the earlier versions from the nearest, then the later ones.
     /// Within a version, the phone's own recordings come first, because pictures are compared at one size.
-    fn recordings_for(&self, installed: Option<&str>, serial: Option<&str>) -> Vec<&Pass> {
+    fn recordings_for(&self, installed: Option<&str>, serial: Option<&str>) -> Vec<&CasePass> {
         let wanted = self.wanted_version(installed);
         let mut recordings: Vec<_> = self.recordings().collect();
         recordings.sort_by_cached_key(|pass| {
@@ -193,9 +193,14 @@ impl Passes {
     }
 
     /// Returns true if [`Self::recordings_for`] would put no older pass before `recording`.
-    fn outranks_older_passes(&self, recording: &Pass, installed: Option<&str>, serial: Option<&str>) -> bool {
+    fn outranks_older_passes(
+        &self,
+        recording: &CasePass,
+        installed: Option<&str>,
+        serial: Option<&str>,
+    ) -> bool {
         let wanted = self.wanted_version(installed);
-        let has_wanted_version = |pass: &&Pass| pass.app_version.as_deref() == wanted;
+        let has_wanted_version = |pass: &&CasePass| pass.app_version.as_deref() == wanted;
         has_wanted_version(&recording)
             && (recording.is_from_phone(serial)
                 || self.recordings().filter(has_wanted_version).filter(|pass| pass.is_in_suite_run).count()
@@ -205,7 +210,7 @@ impl Passes {
     /// Returns the passes from which a replay of the run `recording_uid` learns which values vary.
     ///
     /// They are other recordings of the same version of the app, and the latest replay of that recording.
-    fn similar_passes(&self, recording_uid: &str, app_version: Option<&str>) -> Vec<&Pass> {
+    fn similar_passes(&self, recording_uid: &str, app_version: Option<&str>) -> Vec<&CasePass> {
         let mut passes = self.similar_recordings(recording_uid, app_version);
         passes.extend(self.latest_replay_of(recording_uid));
         passes
@@ -221,14 +226,14 @@ impl Passes {
     }
 
     /// Returns the newest other recordings of the same version of the app as the run `recording_uid`.
-    fn similar_recordings(&self, recording_uid: &str, app_version: Option<&str>) -> Vec<&Pass> {
-        let is_similar = |pass: &&Pass| {
+    fn similar_recordings(&self, recording_uid: &str, app_version: Option<&str>) -> Vec<&CasePass> {
+        let is_similar = |pass: &&CasePass| {
             pass.app_version.as_deref() == app_version && pass.run_uid.as_deref() != Some(recording_uid)
         };
         self.recordings().filter(is_similar).take(SIMILAR_RECORDINGS).collect()
     }
 
-    fn latest_replay_of(&self, recording_uid: &str) -> Option<&Pass> {
+    fn latest_replay_of(&self, recording_uid: &str) -> Option<&CasePass> {
         self.newest_first
             .iter()
             .find(|pass| !pass.is_recording() && pass.replay_of.as_deref() == Some(recording_uid))

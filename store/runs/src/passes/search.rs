@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use events::{CaseFinished, Redactor, ReplayOf, Run, RunFiles, RunFinished, Status};
 
 use super::history::{PassedAttempt, SuiteHistory};
-use super::{MAX_OTHER_PASSES, Pass, PassReview, Passes};
+use super::{CasePass, MAX_OTHER_PASSES, PassReview, ValidPasses};
 use crate::layout::{self, FEEDBACK_LOG, TRACE_LOG};
 use crate::open::{self, read_notes};
 use crate::start_time::first_event;
@@ -44,14 +44,14 @@ fn review_of(opened: &OpenedRun, is_healed: bool) -> PassReview {
 }
 
 /// Reads the attempt in `dir`, with the recording that it replayed. Returns `None` unless it is a native case.
-pub(super) fn read_pass(dir: &Path, attempt: &PassedAttempt) -> Option<(Pass, Option<ReplayOf>)> {
+pub(super) fn read_pass(dir: &Path, attempt: &PassedAttempt) -> Option<(CasePass, Option<ReplayOf>)> {
     let opened = open_first_event_and_notes(dir);
     let started = &opened.run.started;
     started.case.as_ref()?;
     // If the first line has no version, one of the run's screens may have it.
     let app_version = (started.app_version.clone())
         .or_else(|| open::open(dir, None, &Redactor::default()).run.app_version().map(str::to_owned));
-    let pass = Pass {
+    let pass = CasePass {
         run_id: attempt.run_id.clone(),
         run_uid: Some(started.run_uid.clone()),
         origin: Some(started.origin),
@@ -73,12 +73,12 @@ pub struct PassSearch<'a> {
     case_id: &'a str,
     entries_read: usize,
     seen_runs: HashSet<RunId>,
-    passes: Passes,
+    passes: ValidPasses,
 }
 
 impl<'a> PassSearch<'a> {
     pub(super) fn new(history: &'a SuiteHistory, case_id: &'a str) -> Self {
-        Self { history, case_id, entries_read: 0, seen_runs: HashSet::new(), passes: Passes::default() }
+        Self { history, case_id, entries_read: 0, seen_runs: HashSet::new(), passes: ValidPasses::default() }
     }
 
     /// Passes the id and the folder of each recording to `try_recording`, until that returns a value.
@@ -95,7 +95,7 @@ impl<'a> PassSearch<'a> {
             let unread = self.history.entries.get(self.entries_read);
             // Copies have the same times, and all of them must be read, because any may be overruled.
             let last_read = self.history.entries[..self.entries_read].last();
-            let has_final_rank = |pass: &&Pass| {
+            let has_final_rank = |pass: &&CasePass| {
                 unread.is_none_or(|unread| {
                     last_read.is_some_and(|read| read.last_active_at != unread.last_active_at)
                         && pass.time_to_order_by() > unread.last_active_at
@@ -147,7 +147,7 @@ impl<'a> PassSearch<'a> {
         let history = self.history;
         let Some(entry) = history.entries.get(self.entries_read) else { return false };
         self.entries_read += 1;
-        let is_replay = |pass: &&Pass| pass.is_in_suite_run && !pass.is_recording();
+        let is_replay = |pass: &&CasePass| pass.is_in_suite_run && !pass.is_recording();
         let needs_replays = self.passes.newest_first.iter().filter(is_replay).count() < MAX_OTHER_PASSES;
         let mut found = Vec::new();
         for attempt in history.passed_attempts(entry, self.case_id) {
@@ -160,7 +160,7 @@ impl<'a> PassSearch<'a> {
     }
 
     /// Adds the attempt to `found`. If it replayed a single run, that is added too, however old it is.
-    fn add_attempt(&mut self, attempt: &PassedAttempt, found: &mut Vec<Pass>) {
+    fn add_attempt(&mut self, attempt: &PassedAttempt, found: &mut Vec<CasePass>) {
         if !self.seen_runs.insert(attempt.run_id.clone()) {
             return;
         }

@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 
 use events::{RunFiles, RunStarted};
 
-use super::Passes;
+use super::ValidPasses;
 use super::history::PassedAttempt;
 use super::search::read_pass;
 use crate::layout::case_dir;
-use crate::{FetchedPath, MediaChoice, Optional, RunId, RunStore, StoreError, SuiteRunFolder, folder_name};
+use crate::{
+    FetchedPath, MediaChoice, OpenResultExt, RunId, RunStore, StoreError, SuiteRunFolder, folder_name,
+};
 
 /// This many of the newest suite runs are fetched at most, and as many again from the recording's own backwards.
 const MAX_FETCHED_SUITE_RUNS: usize = 6;
@@ -40,7 +42,7 @@ pub fn fetch_similar_passes(
     let newest = listed.iter().take(MAX_FETCHED_SUITE_RUNS);
     let earlier = listed.iter().skip(own_position.unwrap_or(0).max(MAX_FETCHED_SUITE_RUNS));
 
-    let mut passes = Passes::default();
+    let mut passes = ValidPasses::default();
     for suite_run in newest.chain(earlier.take(MAX_FETCHED_SUITE_RUNS)) {
         if passes.has_all_similar_passes(uid, app_version) {
             break;

@@ -12,7 +12,7 @@ use super::*;
 use crate::test_root::TestRoot;
 
 /// Returns a recording called `id`, with `changes` to its fields.
-fn pass((id, changes): (&str, Value)) -> Pass {
+fn pass((id, changes): (&str, Value)) -> CasePass {
     let mut row = json!({
         "run_id": id, "run_uid": id, "origin": "test", "is_native": true, "is_in_suite_run": true,
         "is_complete": true, "is_overruled": false, "is_healed": false, "has_verdict": false,
@@ -21,7 +21,7 @@ fn pass((id, changes): (&str, Value)) -> Pass {
     serde_json::from_value(row).unwrap()
 }
 
-fn ids(passes: Vec<&Pass>) -> Vec<&str> {
+fn ids(passes: Vec<&CasePass>) -> Vec<&str> {
     let mut ids: Vec<_> = passes.into_iter().map(|pass| pass.run_id.as_str()).collect();
     ids.dedup();
     ids
@@ -37,7 +37,10 @@ fn a_recording_is_a_native_pass_by_the_model_or_an_accepted_heal() {
         ("healed", json!({"origin": "replay", "is_healed": true})),
         ("accepted", json!({"origin": "replay", "is_healed": true, "has_verdict": true})),
     ];
-    assert_eq!(ids(Passes::new(passes.map(pass).into()).recordings_for(None, None)), ["model", "accepted"]);
+    assert_eq!(
+        ids(ValidPasses::new(passes.map(pass).into()).recordings_for(None, None)),
+        ["model", "accepted"]
+    );
 }
 
 #[test]
@@ -45,8 +48,9 @@ fn the_recording_of_the_installed_version_is_chosen_and_otherwise_the_nearest_be
     let recording = |(version, device): (&str, &str)| {
         pass((&format!("{version} on {device}"), json!({"device": device, "app_version": version})))
     };
-    let passes =
-        Passes::new([("1.10.0", "A"), ("1.2.0", "B"), ("1.2.0", "A"), ("1.9.0", "A")].map(recording).into());
+    let passes = ValidPasses::new(
+        [("1.10.0", "A"), ("1.2.0", "B"), ("1.2.0", "A"), ("1.9.0", "A")].map(recording).into(),
+    );
     for (installed, expected) in [
         (Some("1.2.0"), "1.2.0 on A"),
         (Some("1.2.1"), "1.2.0 on A"),
@@ -69,14 +73,14 @@ fn the_last_pass_and_the_recordings_in_use_are_retained() {
         ("recording", json!({})),
         ("older", json!({})),
     ];
-    let passes = Passes::new(newest_first.map(pass).into());
+    let passes = ValidPasses::new(newest_first.map(pass).into());
     assert_eq!(ids(passes.to_retain(&[])), ["replay", "recording"]);
     assert_eq!(ids(passes.to_retain(&["older"])), ["replay", "recording", "older"]);
 
     let heal = json!({"origin": "replay", "is_healed": true, "has_verdict": true, "is_in_suite_run": false});
     let newest_first =
         [("replay", json!({"origin": "replay"})), ("single heal", heal), ("recording", json!({}))];
-    let passes = Passes::new(newest_first.map(pass).into());
+    let passes = ValidPasses::new(newest_first.map(pass).into());
     assert_eq!(ids(passes.to_retain(&[])), ["replay", "single heal", "recording"]);
 }
 
@@ -300,7 +304,7 @@ fn single_heals_do_not_push_out_the_recording_of_a_suite_run() {
     let heal = json!({"origin": "replay", "is_healed": true, "has_verdict": true, "is_in_suite_run": false});
     let mut newest_first = vec![pass(("heal", heal)); MAX_RECORDINGS];
     newest_first.push(pass(("recording", json!({}))));
-    assert_eq!(ids(Passes::new(newest_first).recordings_for(None, None)), ["heal", "recording"]);
+    assert_eq!(ids(ValidPasses::new(newest_first).recordings_for(None, None)), ["heal", "recording"]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use events::{Redactor, Status, Timestamp, is_being_written};
 use rayon::prelude::*;
 
-use super::{Candidate, RetentionPlan, RetentionPolicy};
+use super::{RetentionCandidate, RetentionPlan, RetentionPolicy};
 use crate::layout::{
     FEEDBACK_LOG, HTML_REPORT_FILE, HYPIUM_PROJECT_FOLDER, PRUNING_FOLDER, RAW_SCREENS_FOLDER,
     SCREENSHOTS_FOLDER, SUITE_LOG, TRACE_LOG,
@@ -57,7 +57,7 @@ impl RetentionPolicy {
         let to_candidate = |entry: &Entry| {
             // A run that was killed before its first line has no recorded time.
             let started_at = started_at(&root.join(&entry.path)).or(entry.modified.map(Timestamp::from))?;
-            Some(Candidate { id: entry.path.clone(), started_at, entry: entry.clone() })
+            Some(RetentionCandidate { id: entry.path.clone(), started_at, entry: entry.clone() })
         };
         let candidates =
             entries.par_iter().filter(|entry| entry.has_recorded_name()).filter_map(to_candidate);

@@ -36,7 +36,7 @@ pub struct RetentionPolicy {
 
 /// A run or suite run that the limits apply to. `T` is the store's own record of it.
 #[derive(Debug)]
-pub struct Candidate<T> {
+pub struct RetentionCandidate<T> {
     /// The id says which folder it counts in, for [`RetentionPolicy::max_runs`].
     pub id: RunId,
     /// Its age is measured from this time.
@@ -47,7 +47,7 @@ pub struct Candidate<T> {
 
 /// A run or suite run that is to be deleted, or to lose its media.
 #[derive(Debug)]
-pub struct Deletion<T> {
+pub struct PlannedDeletion<T> {
     /// This is the store's record of it.
     pub entry: T,
     /// The deletion frees this many bytes.
@@ -58,7 +58,7 @@ pub struct Deletion<T> {
 #[derive(Debug)]
 pub struct RetentionPlan<T> {
     /// The deletions are in order of time, with the oldest first.
-    pub deletions: Vec<Deletion<T>>,
+    pub deletions: Vec<PlannedDeletion<T>>,
     /// This many bytes would remain. It is meaningful only if the policy has a size limit.
     pub remaining_bytes: u64,
     /// Each problem names a run that is kept because it is dated in the future.
@@ -78,7 +78,7 @@ impl RetentionPolicy {
     /// be slow, so it is called only for entries that a limit selects.
     pub fn plan<T: Send + Sync>(
         &self,
-        mut candidates: Vec<Candidate<T>>,
+        mut candidates: Vec<RetentionCandidate<T>>,
         total_bytes: u64,
         freed_bytes: impl Fn(&T) -> Option<u64> + Sync,
     ) -> RetentionPlan<T> {
@@ -104,13 +104,13 @@ impl RetentionPolicy {
             }
         }
         let deletions = (candidates.into_iter().zip(freed))
-            .filter_map(|(candidate, bytes)| Some(Deletion { entry: candidate.entry, bytes: bytes? }))
+            .filter_map(|(candidate, bytes)| Some(PlannedDeletion { entry: candidate.entry, bytes: bytes? }))
             .collect();
         RetentionPlan { deletions, remaining_bytes, problems }
     }
 
     /// Returns, for each of `oldest_first`, whether it is over the limit of age or of count.
-    fn find_expired<T>(&self, oldest_first: &[Candidate<T>]) -> Vec<bool> {
+    fn find_expired<T>(&self, oldest_first: &[RetentionCandidate<T>]) -> Vec<bool> {
         let now = Utc::now();
         let mut counts_by_folder = HashMap::new();
         let mut expired = Vec::with_capacity(oldest_first.len());

@@ -14,7 +14,7 @@ fn days(count: u64) -> Option<Duration> {
 fn check(policy: RetentionPolicy, expected: &[&str], remaining_bytes: u64) {
     let candidates = ["a/1", "b/5", "a/40", "a/30", "b/20", "a/10", "a/-1"].map(|entry| {
         let id = RunId::from(entry);
-        Candidate { started_at: Utc::now() - TimeDelta::days(id.name().parse().unwrap()), id, entry }
+        RetentionCandidate { started_at: Utc::now() - TimeDelta::days(id.name().parse().unwrap()), id, entry }
     });
     let plan = policy.plan(candidates.into(), 70, |entry| (*entry != "a/30").then_some(10));
     assert_eq!(plan.deletions.iter().map(|deletion| deletion.entry).collect::<Vec<_>>(), expected);
@@ -49,7 +49,7 @@ fn old_runs() -> (TestRoot, RetentionPolicy) {
     (root, RetentionPolicy { older_than: days(1), ..RetentionPolicy::default() })
 }
 
-fn plan_for(root: &TestRoot, policy: &RetentionPolicy) -> Vec<Deletion<Entry>> {
+fn plan_for(root: &TestRoot, policy: &RetentionPolicy) -> Vec<PlannedDeletion<Entry>> {
     policy.plan_for_folder(&Location::of(&root.path).unwrap()).deletions
 }
 

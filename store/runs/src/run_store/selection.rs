@@ -6,7 +6,7 @@ use std::sync::Arc;
 use events::{Problem, Redactor};
 
 use super::{
-    EntryListing, FetchedPath, ListedEntry, LocalFolder, MediaChoice, OpenError, Optional, RunStore,
+    EntryListing, FetchedPath, ListedEntry, LocalFolder, MediaChoice, OpenError, OpenResultExt, RunStore,
     StoreError,
 };
 use crate::layout::case_dir;

@@ -7,7 +7,7 @@ mod tests;
 use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::Utc;
@@ -17,10 +17,11 @@ use events::{
     RunFinished, RunStarted, StepFinished, StepStarted, TRACE_LOG, Text, Timestamp, WriteError,
     redact_folder, write_atomically,
 };
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use runs::layout::META_FILE;
 use tokio::task::block_in_place;
 
-use self::notifications::{Notification, NotificationQueue};
+use self::notifications::{ListenerNotification, NotificationQueue};
 use super::{Listener, RunStorage, derived};
 use crate::verdict::{UntilVerdict, Verdict};
 use crate::{SecretError, Secrets};
@@ -74,10 +75,6 @@ struct RecorderState {
     logged_call_count: u32,
     /// The message of the first write that failed.
     write_error: Option<String>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn as_live(mut run: Run) -> Arc<Run> {
@@ -159,15 +156,15 @@ impl Recorder {
     }
 
     fn state(&self) -> MutexGuard<'_, RecorderState> {
-        lock(&self.state)
+        self.state.lock()
     }
 
     pub(crate) fn secrets(&self) -> Arc<Secrets> {
-        lock(&self.redaction).secrets.clone()
+        self.redaction.lock().secrets.clone()
     }
 
     pub(crate) fn redactor(&self) -> Arc<Redactor> {
-        lock(&self.redaction).redactor.clone()
+        self.redaction.lock().redactor.clone()
     }
 
     /// Returns what to type for `text`, with the values of secrets in place of their placeholders.
@@ -185,7 +182,7 @@ impl Recorder {
         let redactor = secrets.redactor();
         // The listener may write a queued event into the run's folder, which must happen before that is redacted.
         let mut state = block_in_place(|| self.state_when_listener_is_idle());
-        *lock(&self.redaction) =
+        *self.redaction.lock() =
             RedactionState { secrets: secrets.into(), redactor: redactor.clone().into() };
         match block_in_place(|| state.redact(redactor)) {
             Ok(events) => state.run = as_live(Run::fold(&events)),
@@ -255,7 +252,7 @@ impl Recorder {
         let event = state.append(pending, &self.redactor());
         let call_log = state.next_call_log(&event);
         let run = state.run.clone();
-        self.notify(state, Notification::Event { event: Box::new(event), run, call_log });
+        self.notify(state, ListenerNotification::Event { event: Box::new(event), run, call_log });
     }
 
     pub(crate) fn notice(&self, kind: AgentNoticeKind, text: impl ToString) {
@@ -271,7 +268,7 @@ impl Recorder {
     pub(crate) fn stream_words(&self, words: &str) {
         // On a screen with a field, a reply may spell out a password before its call shows that it is one.
         if !words.is_empty() && !self.screen_has_a_field() {
-            self.notify(self.state(), Notification::Words(words.to_owned()));
+            self.notify(self.state(), ListenerNotification::Words(words.to_owned()));
         }
     }
 

@@ -5,14 +5,15 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use events::{Event, Run};
+use parking_lot::MutexGuard;
 
 use super::{Recorder, RecorderState};
 
 /// Something that the listener has yet to receive.
-pub(super) enum Notification {
+pub(super) enum ListenerNotification {
     Event {
         event: Box<Event>,
         /// This is the run up to and including `event`.
@@ -25,14 +26,18 @@ pub(super) enum Notification {
 
 #[derive(Default)]
 pub(super) struct NotificationQueue {
-    waiting: VecDeque<Notification>,
+    waiting: VecDeque<ListenerNotification>,
     /// A thread is passing notifications to the listener. If none is, `waiting` is empty.
     is_draining: bool,
 }
 
 impl Recorder {
     /// Queues `notification`, unlocks `state`, and drains the queue unless another thread is doing that.
-    pub(super) fn notify(&self, mut state: MutexGuard<'_, RecorderState>, notification: Notification) {
+    pub(super) fn notify(
+        &self,
+        mut state: MutexGuard<'_, RecorderState>,
+        notification: ListenerNotification,
+    ) {
         state.notifications.waiting.push_back(notification);
         if state.notifications.is_draining {
             return;
@@ -50,12 +55,13 @@ impl Recorder {
 
     /// Waits until the listener has had everything so far. It gets nothing more until the guard is dropped.
     pub(super) fn state_when_listener_is_idle(&self) -> MutexGuard<'_, RecorderState> {
-        let idle = self.listener_idle.wait_while(self.state(), |state| state.notifications.is_draining);
-        idle.unwrap_or_else(PoisonError::into_inner)
+        let mut state = self.state();
+        self.listener_idle.wait_while(&mut state, |state| state.notifications.is_draining);
+        state
     }
 
     /// Takes the oldest notification. If there is none, it marks the listener as idle.
-    fn next_notification(&self) -> Option<Notification> {
+    fn next_notification(&self) -> Option<ListenerNotification> {
         let mut state = self.state();
         let next = state.notifications.waiting.pop_front();
         if next.is_none() {
@@ -65,15 +71,15 @@ impl Recorder {
         next
     }
 
-    fn deliver(&self, notification: Notification) {
+    fn deliver(&self, notification: ListenerNotification) {
         match notification {
-            Notification::Event { event, run, call_log } => {
+            ListenerNotification::Event { event, run, call_log } => {
                 if let Some((name, contents)) = call_log {
                     self.save(&name, contents.as_bytes());
                 }
                 self.listener.event(&event, &run);
             }
-            Notification::Words(words) => self.listener.words(&words),
+            ListenerNotification::Words(words) => self.listener.words(&words),
         }
     }
 }

@@ -14,8 +14,8 @@ impl Listener for Spy {
     fn event(&self, event: &Event, run: &Run) {
         let Body::AgentNotice(notice) = &event.body else { return };
         assert_eq!(run.outside_steps.agent_notices.last().unwrap().seq, event.seq);
-        let is_locked = self.state.get().unwrap().try_lock().is_err();
-        lock(&self.notices).push((event.seq, notice.text.clone(), is_locked));
+        let is_locked = self.state.get().unwrap().try_lock().is_none();
+        self.notices.lock().push((event.seq, notice.text.clone(), is_locked));
     }
 }
 
@@ -34,10 +34,10 @@ fn a_held_password_reaches_neither_the_log_nor_the_listener_and_the_listener_run
     recorder.begin(RunStarted { goal: Some("Enter swordfish".into()), ..RunStarted::default() });
     recorder.hold();
     recorder.notice(AgentNoticeKind::Warning, "Typing swordfish");
-    assert!(lock(&spy.notices).is_empty());
+    assert!(spy.notices.lock().is_empty());
     recorder.redact_password("swordfish");
     recorder.release();
-    assert_eq!(*lock(&spy.notices), [(1, "Typing ${secret:PASSWORD1}".to_owned(), false)]);
+    assert_eq!(*spy.notices.lock(), [(1, "Typing ${secret:PASSWORD1}".to_owned(), false)]);
     assert!(!std::fs::read_to_string(dir.path().join(TRACE_LOG)).unwrap().contains("swordfish"));
 }
 
@@ -53,7 +53,7 @@ fn the_listener_gets_the_events_of_several_threads_in_order() {
             });
         }
     });
-    assert!(lock(&spy.notices).iter().map(|(seq, ..)| *seq).eq(0..400));
+    assert!(spy.notices.lock().iter().map(|(seq, ..)| *seq).eq(0..400));
 }
 
 /// Stops in its first event until it is told to go on. Then it writes each notice to `console.log`, as a printer does.
@@ -69,7 +69,7 @@ impl Listener for SlowListener {
         if event.seq == 0 {
             self.has_stopped.send(()).unwrap();
             // The time limit only turns a deadlock into a failure.
-            lock(&self.go_on).recv_timeout(Duration::from_secs(60)).unwrap();
+            self.go_on.lock().recv_timeout(Duration::from_secs(60)).unwrap();
         }
         self.append(&format!("{} ({})", notice.text, run.outside_steps.agent_notices.len()));
     }

@@ -8,21 +8,24 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::catalogue;
-use crate::Phone;
+use crate::SimulatedPhone;
 
 type ApiResult = Result<Json<Value>, (StatusCode, &'static str)>;
 
-pub(crate) async fn serve(listener: TcpListener, phones: Vec<Phone>) -> std::io::Result<()> {
+pub(crate) async fn serve(listener: TcpListener, phones: Vec<SimulatedPhone>) -> std::io::Result<()> {
     let routes = Router::new().route("/{serial}/cart", put(fill_cart)).route("/{serial}/orders", get(orders));
     axum::serve(listener, routes.with_state(phones)).await
 }
 
-fn account<'a>(phones: &'a [Phone], serial: &str) -> Result<&'a Phone, (StatusCode, &'static str)> {
+fn account<'a>(
+    phones: &'a [SimulatedPhone],
+    serial: &str,
+) -> Result<&'a SimulatedPhone, (StatusCode, &'static str)> {
     phones.iter().find(|phone| phone.serial() == serial).ok_or((StatusCode::NOT_FOUND, "no such account"))
 }
 
 async fn fill_cart(
-    State(phones): State<Vec<Phone>>,
+    State(phones): State<Vec<SimulatedPhone>>,
     Path(serial): Path<String>,
     Json(request): Json<Value>,
 ) -> ApiResult {
@@ -38,7 +41,7 @@ async fn fill_cart(
     Ok(Json(json!({"product": product.name, "price": product.price, "quantity": quantity})))
 }
 
-async fn orders(State(phones): State<Vec<Phone>>, Path(serial): Path<String>) -> ApiResult {
+async fn orders(State(phones): State<Vec<SimulatedPhone>>, Path(serial): Path<String>) -> ApiResult {
     let state = account(&phones, &serial)?.lock();
     let order = |(cart, number): (&Vec<(&catalogue::Product, u32)>, u32)| {
         let items: Value = cart

@@ -10,7 +10,7 @@ use prost::Message;
 use super::arguments::Arguments;
 use super::packet::{self, FileChunk, FileInfo, code};
 use super::{TransferError, file_name, install, summary};
-use crate::Phone;
+use crate::SimulatedPhone;
 use crate::hdc::wire::Channel;
 use crate::phone::{FileSystem, PhoneState};
 
@@ -26,7 +26,7 @@ const INSTALL_FINISHED: [u8; 2] = [1, 1];
 /// Serves `file send`. The client parses the arguments itself, so they go back to it unchanged.
 pub(super) async fn send(
     channel: &mut Channel,
-    phone: &Phone,
+    phone: &SimulatedPhone,
     arguments: &str,
 ) -> Result<String, TransferError> {
     packet::write(channel, code::FILE_INIT, arguments.as_bytes()).await?;
@@ -56,7 +56,7 @@ impl Upload {
     async fn accept_file(
         &mut self,
         channel: &mut Channel,
-        phone: &Phone,
+        phone: &SimulatedPhone,
         info: &FileInfo,
     ) -> Result<(), TransferError> {
         if !info.bundle.is_empty() {
@@ -116,7 +116,7 @@ async fn read_content(channel: &mut Channel, data_code: u16, size: u64) -> Resul
 /// Serves `file recv`. The client prints the summary, so the returned message is empty.
 pub(super) async fn receive(
     channel: &mut Channel,
-    phone: &Phone,
+    phone: &SimulatedPhone,
     arguments: &Arguments<'_>,
 ) -> Result<String, TransferError> {
     let (source, destination) = match arguments.paths[..] {
@@ -174,7 +174,7 @@ async fn write_content(channel: &mut Channel, content: &[u8]) -> Result<(), Tran
 /// Serves `install`. The client sends one package after another, and then asks to close the connection.
 pub(super) async fn install(
     channel: &mut Channel,
-    phone: &Phone,
+    phone: &SimulatedPhone,
     arguments: &str,
 ) -> Result<String, TransferError> {
     packet::write(channel, code::APP_INIT, arguments.as_bytes()).await?;

@@ -3,7 +3,7 @@
 use super::TransferError;
 use crate::hdc::wire::until_nul;
 use crate::phone::TMP;
-use crate::{Phone, commands};
+use crate::{SimulatedPhone, commands};
 
 const TAR_BLOCK_BYTES: usize = 512;
 
@@ -11,7 +11,7 @@ const TAR_BLOCK_BYTES: usize = 512;
 pub(super) type Module = (String, Vec<u8>);
 
 /// Installs the modules together from a temporary folder. Returns the output of `bm` on one line, as hdc does.
-pub(super) async fn run_bm(phone: &Phone, modules: Vec<Module>) -> Result<String, TransferError> {
+pub(super) async fn run_bm(phone: &SimulatedPhone, modules: Vec<Module>) -> Result<String, TransferError> {
     let folder = format!("{TMP}/hdc-install");
     if let Some(answer) = phone.apply_fault(&format!("bm install -p {folder}")).await? {
         return Ok(answer.output.replace('\n', " "));

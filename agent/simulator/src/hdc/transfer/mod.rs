@@ -15,7 +15,7 @@ use std::path::Path;
 
 use self::arguments::Arguments;
 use super::wire::Channel;
-use crate::Phone;
+use crate::SimulatedPhone;
 use crate::phone::{ConnectionCut, FileError};
 
 #[derive(Clone, Copy)]
@@ -74,7 +74,7 @@ impl From<ConnectionCut> for TransferError {
 /// Runs a transfer to its end, and returns the text that the client should print.
 pub(super) async fn run(
     channel: &mut Channel,
-    phone: &Phone,
+    phone: &SimulatedPhone,
     operation: TransferKind,
     command: &str,
 ) -> String {
@@ -87,7 +87,7 @@ pub(super) async fn run(
 
 async fn transfer(
     channel: &mut Channel,
-    phone: &Phone,
+    phone: &SimulatedPhone,
     operation: TransferKind,
     command: &str,
 ) -> Result<String, TransferError> {

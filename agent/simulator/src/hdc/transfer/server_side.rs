@@ -5,10 +5,10 @@ use std::path::Path;
 use super::arguments::Arguments;
 use super::install::{self, Module};
 use super::{TransferError, file_name, summary};
-use crate::Phone;
+use crate::SimulatedPhone;
 
 /// Copies one file to the phone.
-pub(super) async fn send(phone: &Phone, arguments: &Arguments<'_>) -> Result<String, TransferError> {
+pub(super) async fn send(phone: &SimulatedPhone, arguments: &Arguments<'_>) -> Result<String, TransferError> {
     let [source, destination] = arguments.paths[..] else { return Err(TransferError::MissingPaths) };
     let (name, content) = read_host_file(&Path::new(arguments.working_folder).join(source)).await?;
     let size = content.len();
@@ -19,7 +19,10 @@ pub(super) async fn send(phone: &Phone, arguments: &Arguments<'_>) -> Result<Str
 }
 
 /// Copies one file from the phone.
-pub(super) async fn receive(phone: &Phone, arguments: &Arguments<'_>) -> Result<String, TransferError> {
+pub(super) async fn receive(
+    phone: &SimulatedPhone,
+    arguments: &Arguments<'_>,
+) -> Result<String, TransferError> {
     let [source, destination] = arguments.paths[..] else { return Err(TransferError::MissingPaths) };
     let content = phone.lock().files.read(source).map_err(|error| TransferError::on_phone(error, source))?;
     let mut path = Path::new(arguments.working_folder).join(destination);
@@ -31,7 +34,10 @@ pub(super) async fn receive(phone: &Phone, arguments: &Arguments<'_>) -> Result<
 }
 
 /// Installs each package, or folder of modules, that the arguments name.
-pub(super) async fn install(phone: &Phone, arguments: &Arguments<'_>) -> Result<String, TransferError> {
+pub(super) async fn install(
+    phone: &SimulatedPhone,
+    arguments: &Arguments<'_>,
+) -> Result<String, TransferError> {
     let mut message = String::new();
     for path in &arguments.paths {
         let path = Path::new(arguments.working_folder).join(path);

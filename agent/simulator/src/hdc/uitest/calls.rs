@@ -7,7 +7,7 @@ use tokio::sync::broadcast;
 
 use crate::phone::{ClickKind, Point, SwipeKind, key};
 use crate::ui::layout;
-use crate::{DumpFault, Phone};
+use crate::{DumpFault, SimulatedPhone};
 
 const MODULE: &str = "com.ohos.devicetest.hypiumApiHelper";
 const DRIVER: &str = "Driver#0";
@@ -24,7 +24,7 @@ impl<T: Into<String>> From<T> for Exception {
 
 /// The objects that one connection has created.
 pub(super) struct Session<'a> {
-    phone: &'a Phone,
+    phone: &'a SimulatedPhone,
     has_driver: bool,
     toasts: Option<broadcast::Receiver<(&'static str, String)>>,
     /// For each finger of the pointer matrix, this holds its first and last point once it has any.
@@ -50,7 +50,7 @@ fn named_point(value: &Value) -> Result<Point, Exception> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(phone: &'a Phone) -> Self {
+    pub fn new(phone: &'a SimulatedPhone) -> Self {
         Self { phone, has_driver: false, toasts: None, fingers: Vec::new() }
     }
 

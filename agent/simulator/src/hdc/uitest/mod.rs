@@ -10,18 +10,18 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use self::calls::{Exception, Session};
-use crate::Phone;
+use crate::SimulatedPhone;
 use crate::phone::ConnectionCut;
 
 const HEAD: &[u8; 28] = b"_uitestkit_rpc_message_head_";
 const TAIL: &[u8; 28] = b"_uitestkit_rpc_message_tail_";
 const MAX_CALL_BYTES: u32 = 1 << 20;
 
-pub(super) async fn serve(stream: TcpStream, phone: Phone, socket: String) {
+pub(super) async fn serve(stream: TcpStream, phone: SimulatedPhone, socket: String) {
     phone.while_linked(serve_connection(stream, &phone, &socket)).await;
 }
 
-async fn serve_connection(stream: TcpStream, phone: &Phone, socket: &str) -> io::Result<()> {
+async fn serve_connection(stream: TcpStream, phone: &SimulatedPhone, socket: &str) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let daemon =
         || phone.lock().daemon.as_ref().filter(|daemon| daemon.socket == socket).map(|daemon| daemon.pid);
@@ -83,7 +83,7 @@ async fn read_call(stream: &mut BufReader<TcpStream>) -> io::Result<(Option<u32>
 /// Runs one call, and returns its result as JSON text or its exception. The outer error means that an
 /// injected fault cut the connection.
 async fn answer(
-    phone: &Phone,
+    phone: &SimulatedPhone,
     session: &mut Session<'_>,
     body: &[u8],
 ) -> Result<Result<String, Exception>, ConnectionCut> {

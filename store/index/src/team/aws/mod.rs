@@ -12,13 +12,13 @@ use std::time::Duration;
 
 use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential};
 use object_store::{BackoffConfig, Certificate, ClientOptions, RetryConfig};
-use profile::{Profile, ProfileFiles};
+use profile::{AwsProfile, ProfileFiles};
 pub(super) use provider::CredentialError;
 use provider::{CachingProvider, CredentialSource};
 use sts::StsClient;
 use url::Url;
 
-use super::Variables;
+use super::VariableLookup;
 
 /// Alibaba's and Huawei's services accept a bucket's name only as a part of the host name.
 const VIRTUAL_HOST_DOMAINS: [&str; 2] = [".aliyuncs.com", ".myhuaweicloud.com"];
@@ -66,14 +66,14 @@ pub(super) enum SettingsError {
 }
 
 /// Looks up each setting in the variables first, and then in the selected profile.
-struct Settings<'a> {
-    variables: Variables<'a>,
+struct AwsSettings<'a> {
+    variables: VariableLookup<'a>,
     files: ProfileFiles,
-    profile: Profile,
+    profile: AwsProfile,
 }
 
-impl<'a> Settings<'a> {
-    fn load(variables: Variables<'a>) -> Result<Self, SettingsError> {
+impl<'a> AwsSettings<'a> {
+    fn load(variables: VariableLookup<'a>) -> Result<Self, SettingsError> {
         let files = ProfileFiles::read(variables)?;
         let profile = files.profile(variables("AWS_PROFILE").as_deref().unwrap_or("default"));
         let settings = Self { variables, files, profile };
@@ -160,8 +160,8 @@ impl<'a> Settings<'a> {
 }
 
 /// Builds the client of `bucket`. This sends no request and starts no program.
-pub(super) fn connect(bucket: &str, variables: Variables) -> Result<AmazonS3, SettingsError> {
-    let settings = Settings::load(variables)?;
+pub(super) fn connect(bucket: &str, variables: VariableLookup) -> Result<AmazonS3, SettingsError> {
+    let settings = AwsSettings::load(variables)?;
     let backoff = BackoffConfig { max_backoff: Duration::from_secs(2), ..BackoffConfig::default() };
     let retry = RetryConfig { backoff, max_retries: 6, ..RetryConfig::default() };
     let endpoint = settings.bucket_endpoint(bucket)?;

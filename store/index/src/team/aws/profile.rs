@@ -8,13 +8,13 @@ use ini::{Ini, ParseOption};
 use super::process::CredentialProcess;
 use super::provider::{CachingProvider, CredentialSource};
 use super::sts::{AssumeRole, StsClient};
-use super::{SettingsError, Variables, static_keys};
+use super::{SettingsError, VariableLookup, static_keys};
 
 /// The credentials file and the config file. The first has precedence.
 pub(super) struct ProfileFiles(Vec<Ini>);
 
 /// The settings of one profile, from both files. A profile that does not exist has no settings.
-pub(super) struct Profile {
+pub(super) struct AwsProfile {
     name: String,
     settings: HashMap<String, String>,
 }
@@ -22,7 +22,7 @@ pub(super) struct Profile {
 /// Builds the STS client. It is called only for a profile that has a role.
 type StsFactory<'a> = &'a dyn Fn() -> Result<StsClient, SettingsError>;
 
-impl Profile {
+impl AwsProfile {
     /// Returns a setting without any quotation marks around it.
     pub fn get(&self, key: &str) -> Option<String> {
         let value = self.settings.get(key)?;
@@ -68,7 +68,7 @@ impl Profile {
 }
 
 impl ProfileFiles {
-    pub fn read(variables: Variables) -> Result<Self, SettingsError> {
+    pub fn read(variables: VariableLookup) -> Result<Self, SettingsError> {
         let mut files = Vec::new();
         for (variable, default_name) in
             [("AWS_SHARED_CREDENTIALS_FILE", "credentials"), ("AWS_CONFIG_FILE", "config")]
@@ -93,7 +93,7 @@ impl ProfileFiles {
         Ok(Self(files))
     }
 
-    pub fn profile(&self, name: &str) -> Profile {
+    pub fn profile(&self, name: &str) -> AwsProfile {
         let mut settings = HashMap::new();
         for file in &self.0 {
             for heading in [name.to_owned(), format!("profile {name}")] {
@@ -103,13 +103,13 @@ impl ProfileFiles {
                 }
             }
         }
-        Profile { name: name.to_owned(), settings }
+        AwsProfile { name: name.to_owned(), settings }
     }
 
     /// Returns the source of the selected profile's credentials, or `None` if it names no source.
     pub fn credential_source(
         &self,
-        profile: &Profile,
+        profile: &AwsProfile,
         sts: StsFactory,
     ) -> Result<Option<CredentialSource>, SettingsError> {
         // Keys beside a role are only for assuming it. Used directly, they would reach the bucket as someone else.
@@ -122,7 +122,7 @@ impl ProfileFiles {
     /// Follows `source_profile` until a profile has keys or a program. `visited` holds the profiles on the way.
     fn assume_role(
         &self,
-        profile: &Profile,
+        profile: &AwsProfile,
         role_arn: String,
         sts: StsFactory,
         visited: &mut Vec<String>,

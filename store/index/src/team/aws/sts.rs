@@ -11,7 +11,7 @@ use object_store::client::{HttpClient, HttpConnector, HttpRequest, ReqwestConnec
 use url::Url;
 
 use super::provider::{CachingProvider, CredentialError, IssuedCredentials};
-use super::{Settings, SettingsError, amazon_endpoint, parse_endpoint, xml_text};
+use super::{AwsSettings, SettingsError, amazon_endpoint, parse_endpoint, xml_text};
 
 const API_VERSION: &str = "2011-06-15";
 const DEFAULT_REGION: &str = "us-east-1";
@@ -26,7 +26,7 @@ pub(super) struct StsClient {
 }
 
 impl StsClient {
-    pub fn new(settings: &Settings) -> Result<Self, SettingsError> {
+    pub fn new(settings: &AwsSettings) -> Result<Self, SettingsError> {
         let region = settings.region().unwrap_or_else(|| DEFAULT_REGION.to_owned());
         let endpoint =
             settings.endpoint("AWS_ENDPOINT_URL_STS").unwrap_or_else(|| amazon_endpoint("sts", &region));

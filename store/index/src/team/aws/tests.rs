@@ -34,7 +34,7 @@ impl Environment {
     }
 
     fn provider(&self) -> CachingProvider {
-        CachingProvider::new(Settings::load(&self.lookup()).unwrap().credential_source().unwrap().unwrap())
+        CachingProvider::new(AwsSettings::load(&self.lookup()).unwrap().credential_source().unwrap().unwrap())
     }
 
     /// Sets what the command `{print}` prints.
@@ -287,7 +287,7 @@ fn a_profile_comes_before_the_role_of_this_computer() {
     let check = |profile: &str, variables: &[(&str, &str)], expected: &str| {
         let config = format!("{BASE_PROFILE}[default]\n{profile}\n[profile lab]\n{profile}\n");
         let environment = Environment::new(&config, variables);
-        let chosen = match Settings::load(&environment.lookup()).unwrap().credential_source() {
+        let chosen = match AwsSettings::load(&environment.lookup()).unwrap().credential_source() {
             Ok(Some(CredentialSource::Static(_))) => "keys",
             Ok(Some(CredentialSource::Process(_))) => "process",
             Ok(Some(CredentialSource::Role(_))) => "role",
@@ -333,7 +333,7 @@ fn the_settings_give_the_endpoints() {
         ("AWS_ENDPOINT_URL", "http://minio.example:9000/", "http://minio.example:9000", false),
     ] {
         let environment = Environment::new("", &[(name, value)]);
-        let endpoint = Settings::load(&environment.lookup()).unwrap().bucket_endpoint("qa").unwrap();
+        let endpoint = AwsSettings::load(&environment.lookup()).unwrap().bucket_endpoint("qa").unwrap();
         assert_eq!(endpoint, Some(BucketEndpoint { url: url.to_owned(), names_bucket }));
     }
     for (config, expected) in [
@@ -341,7 +341,7 @@ fn the_settings_give_the_endpoints() {
         ("[default]\nregion = \"cn-north-1\"\n", "https://sts.cn-north-1.amazonaws.com.cn/"),
     ] {
         let environment = Environment::new(config, &[]);
-        let sts = StsClient::new(&Settings::load(&environment.lookup()).unwrap()).unwrap();
+        let sts = StsClient::new(&AwsSettings::load(&environment.lookup()).unwrap()).unwrap();
         assert_eq!(sts.endpoint.as_str(), expected);
     }
 }
