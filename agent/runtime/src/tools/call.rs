@@ -121,8 +121,8 @@ pub(super) fn spec(tool: ToolName) -> ToolSpec {
         ToolName::Click => ToolSpec::new::<ElementArguments>(Elements, "Tap an element."),
         ToolName::ClickText => ToolSpec::new::<ClickTextArguments>(
             Elements,
-            "Tap the one element with this text, in any letter case. Part of a label will do, except on a page \
-             that you have not seen.",
+            "Tap the one element with this text, in any letter case. Part of a label will do on the page that \
+             you see. After a call that opens another page, give the whole label.",
         )
         .withheld_with(ToolName::Click),
         ToolName::DoubleClick => ToolSpec::new::<ElementArguments>(Elements, "Tap an element twice."),
