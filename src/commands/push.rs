@@ -81,6 +81,15 @@ async fn push(
     for (path, reason) in &pushed.rejected {
         tracing::warn!("{} is left out: {reason}", printable(path));
     }
+    for path in &pushed.conflicts {
+        tracing::warn!(
+            "{} differs from the copy that the store has, which is kept; if yours is the right one, run: \
+            harmonyrun push {} {} --again",
+            printable(path),
+            export::shell_argument(&location.root.join(path)),
+            export::shell_argument(Path::new(&store_client.name))
+        );
+    }
     if pushed.records > MAX_UNCOMPACTED_RECORDS {
         tracing::info!("the store would open faster after: harmonyrun compact {}", store_client.name);
     }

@@ -26,6 +26,8 @@ pub struct BucketModel {
 struct StoredEntry {
     /// Every log that a run has had in the store.
     known_logs: BTreeSet<String>,
+    /// The lab that pushed the entry first. No other lab can correct a log without `--again`.
+    first_lab: Option<PathBuf>,
     /// The runs of the version that was resumed last, in order of name. The last of them is the newest.
     best_version: Vec<RunId>,
     /// The runs of all versions.
@@ -94,9 +96,10 @@ impl BucketModel {
 impl StoredEntry {
     fn add(&mut self, entry: &Entry, lab: &Path, root: &Path) {
         let version = run_ids(entry);
+        let may_correct = self.first_lab.get_or_insert_with(|| lab.to_owned()) == lab;
         for id in &version {
             let log = read(lab.join(id).join("trace.jsonl"));
-            if self.known_logs.insert(log.clone()) {
+            if (may_correct || !self.runs.contains(id)) && self.known_logs.insert(log.clone()) {
                 write(root.join(id).join("trace.jsonl"), log);
             }
             self.add_notes(id, lab, root);

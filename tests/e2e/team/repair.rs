@@ -85,6 +85,24 @@ fn a_corrected_log_replaces_the_stored_one_and_an_uncorrected_copy_does_not_undo
 }
 
 #[test]
+fn a_log_that_was_corrected_before_its_first_push_is_not_replaced_by_another_labs_copy() {
+    let sandbox = Sandbox::new();
+    let log = push_run_with_key(&sandbox).join("trace.jsonl");
+    std::fs::remove_dir_all(sandbox.path(STORE)).unwrap();
+    copy_tree(&sandbox.root(), &sandbox.path("other-lab"));
+    write(&log, read(&log).replace(KEY, "REMOVED"));
+    assert_has(&push(&sandbox, "trajectories"), "1 run and");
+
+    let conflict = sandbox.run(&["push", "other-lab", STORE]).exits(0);
+    assert_has(&conflict.stdout, "0 runs and");
+    assert_has(&conflict.stderr, "differs from the copy that the store has");
+    assert_lacks(&stored_text(&sandbox), KEY);
+
+    sandbox.run(&["push", "other-lab", STORE, "--again"]).exits(0);
+    assert_has(&stored_text(&sandbox), KEY);
+}
+
+#[test]
 fn pushing_again_removes_a_secret_that_was_set_after_the_first_push() {
     let mut sandbox = Sandbox::new();
     push_run_with_key(&sandbox);

@@ -109,6 +109,12 @@ pub struct CatalogueEntry {
     /// reading it.
     #[serde(rename = "source", skip_serializing_if = "is_default")]
     pub(crate) fingerprint: String,
+    /// Identifies the folder that this version was pushed from. Only a push from that folder can correct it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) source_folder: Option<String>,
+    /// The number of logs and other text files.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) text_file_count: usize,
     /// The id in the name of the zip of logs. Format 1 uses the fingerprint.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) logs_id: Option<String>,
@@ -195,6 +201,11 @@ impl CatalogueEntry {
             paths.push(self.path.clone());
         }
         paths
+    }
+
+    /// Returns true for a suite run of format 1, which does not list its cases.
+    pub(crate) fn has_unlisted_cases(&self) -> bool {
+        self.suite.is_some() && self.cases.is_none()
     }
 
     pub(crate) fn object_folder(&self) -> String {

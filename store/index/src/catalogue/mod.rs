@@ -28,7 +28,7 @@ pub use segment::Exclusions;
 pub(crate) use segment::{
     ENTRIES_FOLDER, EntryChange, EntrySummary, Partition, Segment, SegmentFile, TABLES_FOLDER, checksum,
 };
-pub(crate) use versions::parts_to_keep;
+pub(crate) use versions::{entries_with_cases, parts_to_keep};
 
 use crate::StoreError;
 use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectStorage};
@@ -89,22 +89,20 @@ impl Catalogue {
                 };
             }
         }
-        // A note that was written while its run was being pruned has no run.
-        let mut orphaned = HashSet::new();
+        // A note may have been written while its run was being pruned. A note on a run that is only lost is kept,
+        // because that run can be pushed again.
+        let mut pruned_keys = HashSet::new();
         if catalogue.records.live.len() > 1 {
             let unmerged = catalogue.records.live.iter().filter(|(name, _)| !name.starts_with(MERGED_PREFIX));
-            let keys: HashSet<_> =
-                unmerged.flat_map(|(_, record)| &record.notes).map(|note| &note.key).collect();
-            for note in notes
-                .iter()
-                .filter(|note| keys.contains(&note.key) || paths_of_best_versions.contains_key(&note.key))
-            {
-                if catalogue.versions_containing(&note.run_id)?.is_empty() {
-                    orphaned.insert(&note.run_id);
-                }
-            }
+            let new_notes = unmerged.flat_map(|(_, record)| &record.notes);
+            let on_replaced = notes.iter().filter(|note| paths_of_best_versions.contains_key(&note.key));
+            let run_ids: HashSet<_> = new_notes.chain(on_replaced).map(|note| &note.run_id).collect();
+            catalogue.visit_entries(
+                |segment| run_ids.iter().any(|id| segment.may_contain(id)),
+                |entry| pruned_keys.extend(entry.is_tombstone().then(|| entry.key.clone())),
+            )?;
         }
-        catalogue.notes = merge_notes(notes.iter().filter(|note| !orphaned.contains(&note.run_id)));
+        catalogue.notes = merge_notes(notes.iter().filter(|note| !pruned_keys.contains(&note.key)));
         Ok(catalogue)
     }
 
@@ -160,14 +158,12 @@ impl Catalogue {
     pub fn visit_entries(
         &self,
         is_needed: impl Fn(&Segment) -> bool,
-        mut visit: impl FnMut(&Segment, &CatalogueEntry),
+        mut visit: impl FnMut(&CatalogueEntry),
     ) -> Result<(), StoreError> {
         let segments: Vec<_> = self.segments.iter().filter(|segment| is_needed(segment)).collect();
         let lists = try_map(&segments, MAX_CONCURRENT_REQUESTS, |segment| segment.entries(&*self.objects))?;
-        for (segment, list) in segments.into_iter().zip(lists) {
-            for entry in list.iter() {
-                visit(segment, entry);
-            }
+        for entry in lists.iter().flat_map(|list| list.iter()) {
+            visit(entry);
         }
         Ok(())
     }
@@ -179,7 +175,7 @@ impl Catalogue {
         is_wanted: impl Fn(&CatalogueEntry) -> bool,
     ) -> Result<Vec<CatalogueEntry>, StoreError> {
         let mut found = Vec::new();
-        self.visit_entries(is_needed, |_, entry| {
+        self.visit_entries(is_needed, |entry| {
             // A path must not lead out of the root, because a reader may use it on its own disk.
             if is_wanted(entry) && !entry.is_tombstone() && RunFiles::is_plain_name(&entry.path) {
                 found.push(entry.clone());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use events::{Blame, Body, Event, Status};
+use events::{Blame, Body, Event, Redactor, Status};
 use runs::RunId;
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +57,13 @@ impl StoredNote {
         parse_line(&self.line)
     }
 
+    /// Returns the note without `secrets`, and without any password that the current rules find in it.
+    pub(crate) fn redacted(&self, secrets: &Redactor) -> Self {
+        let Some(mut event) = self.event() else { return self.clone() };
+        secrets.redact_event(&mut event);
+        Self { line: serde_json::to_string(&event).expect("an event has a JSON form"), ..self.clone() }
+    }
+
     /// Returns true if the note gives a verdict other than a pass.
     pub(crate) fn is_overruling(&self) -> bool {
         self.verdict.is_some_and(|verdict| verdict != Status::Passed)
@@ -66,7 +73,7 @@ impl StoredNote {
 pub(super) fn parse_line(line: &str) -> Option<Event> {
     let mut event = events::read_log("", format!("{line}\n").as_bytes()).ok()?.events.pop()?;
     // An older release may have stored a password that the note states.
-    events::Redactor::default().redact_event(&mut event);
+    Redactor::default().redact_event(&mut event);
     Some(event)
 }
 

@@ -83,7 +83,7 @@ impl Exclusions {
     pub(crate) fn add_difference(&mut self, before: &CatalogueEntry, after: Option<&CatalogueEntry>) {
         let kept: HashSet<_> = after.into_iter().flat_map(CatalogueEntry::row_paths).collect();
         self.paths.extend(before.row_paths().into_iter().filter(|path| !kept.contains(path)));
-        if kept.is_empty() && before.cases.is_none() && before.suite.is_some() {
+        if kept.is_empty() && before.has_unlisted_cases() {
             self.cases_of.insert(before.path.clone());
         }
     }
@@ -180,8 +180,12 @@ impl Segment {
 
     /// Returns the name of each of the segment's objects.
     pub fn objects(&self) -> impl Iterator<Item = String> {
-        let lists = self.list_object().into_iter().flat_map(|list| [list.to_owned(), backup_of(list)]);
-        self.files.keys().map(|table| self.object(table)).chain(lists)
+        self.files.keys().map(|table| self.object(table)).chain(self.list_copies())
+    }
+
+    /// Returns the names of the two copies of the list of entries, or nothing if the list is in the record.
+    pub fn list_copies(&self) -> impl Iterator<Item = String> + use<> {
+        self.list_object().map(|list| [list.to_owned(), backup_of(list)]).into_iter().flatten()
     }
 
     pub fn list_object(&self) -> Option<&str> {
@@ -237,6 +241,20 @@ impl Segment {
                 }
             },
         }
+    }
+
+    /// Reads both copies of the list. If one is lost, the next [`Self::save`] stores new ones, and this returns true.
+    pub fn restore_list(&mut self, objects: &dyn ObjectStorage) -> Result<bool, StoreError> {
+        for copy in self.list_copies() {
+            match read_json::<Vec<CatalogueEntry>>(objects, &copy) {
+                Err(error) if error.is_lost_object() => {
+                    self.entry_list = EntryList::Inline(self.read_entries(objects)?);
+                    return Ok(true);
+                }
+                outcome => _ = outcome?,
+            }
+        }
+        Ok(false)
     }
 
     /// Replaces each entry by what `change` returns for it and its position, and excludes the rows that are lost.

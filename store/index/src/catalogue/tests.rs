@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 
 use bytes::Bytes;
 use events::Timestamp;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::record::encode_json;
@@ -22,27 +22,20 @@ impl ObjectStorage for TestObjects {
     }
 
     fn get(&self, name: &str) -> Result<Bytes, StoreError> {
-        self.reads.lock().unwrap().push(name.to_owned());
+        self.reads.lock().push(name.to_owned());
         let missing = || StoreError::Missing { store: self.address(), object: name.to_owned() };
-        self.objects.lock().unwrap().get(name).cloned().ok_or_else(missing)
+        self.objects.lock().get(name).cloned().ok_or_else(missing)
     }
 
     fn put(&self, name: &str, contents: Bytes) -> Result<Option<Timestamp>, StoreError> {
-        self.objects.lock().unwrap().insert(name.to_owned(), contents);
+        self.objects.lock().insert(name.to_owned(), contents);
         Ok(None)
     }
 
     fn list(&self, folder: &str) -> Result<Vec<ObjectInfo>, StoreError> {
         let describe =
             |name: &String| ObjectInfo { name: name.clone(), size: 0, modified: Timestamp::default() };
-        Ok(self
-            .objects
-            .lock()
-            .unwrap()
-            .keys()
-            .filter(|name| name.starts_with(folder))
-            .map(describe)
-            .collect())
+        Ok(self.objects.lock().keys().filter(|name| name.starts_with(folder)).map(describe).collect())
     }
 }
 
@@ -148,7 +141,7 @@ fn a_reader_loads_only_the_lists_of_the_months_that_it_needs() {
         Segment::new(Partition::of_entry(&entries[0]), 1, entries)
     };
     let months_read = || {
-        let reads = std::mem::take(&mut *objects.reads.lock().unwrap());
+        let reads = std::mem::take(&mut *objects.reads.lock());
         let mut months: Vec<_> =
             reads.iter().filter_map(|name| Some(name.strip_prefix("entries/")?[..7].to_owned())).collect();
         months.sort();
@@ -176,12 +169,19 @@ fn a_lost_list_of_entries_is_read_from_its_backup() {
     let [list, backup] = <[String; 2]>::try_from(segment.objects().collect::<Vec<_>>()).unwrap();
     objects.put(&list, Bytes::from_static(b"damaged")).unwrap();
     assert_eq!(segment.read_entries(&objects).unwrap().len(), 20);
-    objects.objects.lock().unwrap().remove(&backup);
+
+    let mut restored = segment.clone();
+    assert!(restored.restore_list(&objects).unwrap());
+    restored.save(&objects).unwrap();
+    assert!(!restored.restore_list(&objects).unwrap());
+    assert_ne!(restored.list_object(), segment.list_object());
+
+    objects.objects.lock().remove(&backup);
     assert_eq!(segment.read_entries(&objects).unwrap_err().lost_object(), Some(list.as_str()));
 }
 
 #[test]
-fn a_case_that_a_better_version_has_is_excluded_from_a_suite_run_of_format_1() {
+fn a_suite_run_of_format_1_and_a_later_version_each_keep_their_own_attempts() {
     use arrow::array::{ArrayRef, RecordBatch, StringArray};
 
     let objects = TestObjects::default();
@@ -202,15 +202,18 @@ fn a_case_that_a_better_version_has_is_excluded_from_a_suite_run_of_format_1() {
     let mut writer = parquet::arrow::ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
     writer.write(&rows).unwrap();
     let file = Bytes::from(writer.into_inner().unwrap());
-    let mut older = version(1, None);
     let described = SegmentFile { size: file.len() as u64, time_range: None, checksum: None, modified: None };
-    older.files.insert("runs".into(), described);
-    objects.put(&older.object("runs"), file).unwrap();
+    for (progress_in_format_1, expected) in
+        [(1, [vec!["s", "s/cases/a"], vec![]]), (3, [vec![], vec!["s", "s/cases/a"]])]
+    {
+        let mut in_format_1 = version(progress_in_format_1, None);
+        in_format_1.files.insert("runs".into(), described.clone());
+        objects.put(&in_format_1.object("runs"), file.clone()).unwrap();
 
-    let newer = version(2, Some(vec!["a".to_owned(), "c".to_owned()]));
-    let (segments, _) = versions::resolve(&objects, &[&[older], &[newer]]).unwrap();
-    assert_eq!(
-        segments[0].excluded.paths.iter().map(|path| path.as_str()).collect::<Vec<_>>(),
-        ["s", "s/cases/a"]
-    );
+        let in_format_2 = version(2, Some(vec!["a".to_owned(), "c".to_owned()]));
+        let (segments, _) = versions::resolve(&objects, &[&[in_format_1], &[in_format_2]]).unwrap();
+        let excluded =
+            segments.iter().map(|segment| segment.excluded.paths.iter().map(|id| id.as_str()).collect());
+        assert_eq!(excluded.collect::<Vec<Vec<_>>>(), expected);
+    }
 }

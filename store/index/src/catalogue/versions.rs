@@ -4,6 +4,7 @@
 //! when two copies of a suite run were each resumed.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use runs::RunId;
 
@@ -76,9 +77,12 @@ pub(super) fn resolve(
         versions.sort_by_key(|(entry, index, _)| std::cmp::Reverse((entry.rank(), &segments[*index].id)));
         let best = versions[0].0;
         paths_by_key.insert(best.key.clone(), best.path.clone());
-        let listed =
-            versions.iter().map(|(entry, index, _)| with_cases(objects, &segments[*index], entry, best));
-        let listed: Vec<_> = listed.collect::<Result<_, _>>()?;
+        let mut listed: Vec<_> = versions.iter().map(|(entry, ..)| (*entry).clone()).collect();
+        if needs_case_lists(listed.iter()) {
+            for (entry, (_, index, position)) in listed.iter_mut().zip(&versions) {
+                *entry = entries_with_cases(objects, &segments[*index])?[*position].clone();
+            }
+        }
         let parts = parts_to_keep(&listed.iter().collect::<Vec<_>>());
         for (((entry, index, position), listed), change) in versions.iter().zip(listed).zip(parts) {
             if listed.cases != entry.cases {
@@ -99,19 +103,34 @@ pub(super) fn resolve(
     Ok((segments, paths_by_key))
 }
 
-/// Lists the cases of a suite run of format 1 from its rows, if it may have attempts that `best` lacks.
-fn with_cases(
+/// Returns the entries of `segment`. A suite run of format 1 gets its list of cases from its rows, unless they are lost.
+pub(crate) fn entries_with_cases(
     objects: &dyn ObjectStorage,
     segment: &Segment,
-    entry: &CatalogueEntry,
-    best: &CatalogueEntry,
-) -> Result<CatalogueEntry, StoreError> {
-    let mut entry = entry.clone();
-    let is_unlisted = entry.suite.is_some() && entry.cases.is_none();
-    if is_unlisted && best.cases.is_some() && best.last_event_micros != entry.last_event_micros {
-        let ids = read_run_ids(objects, segment)?.into_keys();
-        let cases = ids.filter(|id| id.suite_run().as_ref() == Some(&entry.path));
-        entry.cases = Some(cases.map(|id| id.name().to_owned()).collect());
+) -> Result<Arc<Vec<CatalogueEntry>>, StoreError> {
+    let mut entries = segment.entries(objects)?;
+    if !entries.iter().any(CatalogueEntry::has_unlisted_cases) {
+        return Ok(entries);
     }
-    Ok(entry)
+    let run_ids = match read_run_ids(objects, segment) {
+        Err(error) if error.is_lost_object() => return Ok(entries),
+        run_ids => run_ids?,
+    };
+    let mut cases_by_suite_run = HashMap::<_, Vec<_>>::new();
+    for id in run_ids.keys() {
+        if let Some(suite_run) = id.suite_run() {
+            cases_by_suite_run.entry(suite_run).or_default().push(id.name().to_owned());
+        }
+    }
+    for entry in Arc::make_mut(&mut entries).iter_mut().filter(|entry| entry.has_unlisted_cases()) {
+        entry.cases = cases_by_suite_run.remove(&entry.path);
+    }
+    Ok(entries)
+}
+
+/// Returns true if a version of format 1 and a later version may each have attempts that the other lacks.
+fn needs_case_lists<'a>(versions: impl Iterator<Item = &'a CatalogueEntry> + Clone) -> bool {
+    let progress = |entry: &CatalogueEntry| (entry.last_event_micros, entry.runs);
+    let mut unlisted = versions.clone().filter(|entry| entry.has_unlisted_cases());
+    unlisted.any(|old| versions.clone().any(|new| new.cases.is_some() && progress(new) != progress(old)))
 }

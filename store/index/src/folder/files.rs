@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use events::Timestamp;
 use runs::journal;
-use runs::layout::{INDEX_FOLDER, INDEX_JOURNAL_FILE, INDEX_LOCK_FILE};
+use runs::layout::{INDEX_FOLDER, INDEX_LOCK_FILE};
 
 use crate::catalogue::{CATALOGUE_FOLDER, ENTRIES_FOLDER, TABLES_FOLDER, new_id};
 use crate::objects::{ObjectInfo, ObjectStorage};
@@ -16,6 +16,8 @@ use crate::{StoreError, TABLES};
 
 /// New files are written here, outside the tables' folders, so that a glob never matches a partial file.
 const STAGING: &str = "staging";
+/// An index of version 5 lists its files in this one, which is deleted with them.
+const OLD_MANIFEST_FILE: &str = "manifest.json";
 /// A journal above this size is started again, which costs one full scan.
 const MAX_JOURNAL_BYTES: u64 = 1 << 20;
 
@@ -76,10 +78,11 @@ impl IndexFolder {
         Ok(Some(IndexLock { _file: file, has_new_journal }))
     }
 
-    /// Lists every file but the lock and the journal.
+    /// Lists the files that belong to the index, except the lock and the journal.
     pub fn list_all(&self) -> Vec<ObjectInfo> {
         let mut objects = self.files_in("", "");
-        objects.retain(|object| ![INDEX_LOCK_FILE, INDEX_JOURNAL_FILE].contains(&object.name.as_str()));
+        // A user may keep a file of their own here, such as a DuckDB database with views of the tables.
+        objects.retain(|object| object.name == OLD_MANIFEST_FILE);
         for folder in subfolders() {
             let is_table = TABLES.iter().any(|table| table.name == folder);
             let prefix = if is_table { format!("{TABLES_FOLDER}/{folder}/") } else { format!("{folder}/") };

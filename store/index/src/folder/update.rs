@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use events::{Redactor, Timestamp};
+use events::{Problem, Redactor, Timestamp};
+use parking_lot::Mutex;
 use runs::{Location, RunId, journal};
 
 use super::changes::{ChangeDetector, FolderChanges};
@@ -37,6 +37,7 @@ pub struct FolderIndex {
 struct BackgroundScan {
     began_at: Timestamp,
     edited: Vec<RunId>,
+    problems: Vec<Problem>,
 }
 
 /// The result of [`FolderIndex::compact`].
@@ -59,10 +60,6 @@ struct UpdateRequest<'a> {
     freshness: Freshness,
     /// A compaction waits for the lock, merges all that it can, and fails if it cannot write.
     is_compaction: bool,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl FolderIndex {
@@ -109,10 +106,10 @@ impl FolderIndex {
         let is_recent = |scan: &BackgroundScan| {
             SystemTime::from(scan.began_at).elapsed().is_ok_and(|age| age < self.policy.full_scan_interval)
         };
-        if lock(&self.background_scan).as_ref().is_some_and(is_recent) {
+        if self.background_scan.lock().as_ref().is_some_and(is_recent) {
             return Ok(());
         }
-        let record = lock(&self.catalogue).record.clone();
+        let record = self.catalogue.lock().record.clone();
         let Some(state) =
             record.folder.as_ref().filter(|state| self.is_large(&record) && self.is_scan_due(state))
         else {
@@ -127,7 +124,9 @@ impl FolderIndex {
             };
         let mut edited: Vec<_> = changes.unindexed().map(|entry| entry.path.clone()).collect();
         edited.extend(changes.stale.into_iter().chain(changes.new_notes.into_iter().map(|notes| notes.path)));
-        *lock(&self.background_scan) = Some(BackgroundScan { began_at: scanner.began_at.into(), edited });
+        let problems = changes.scan.state.problems;
+        *self.background_scan.lock() =
+            Some(BackgroundScan { began_at: scanner.began_at.into(), edited, problems });
         Ok(())
     }
 
@@ -157,8 +156,8 @@ impl FolderIndex {
 
     #[tracing::instrument(name = "update index", level = "debug", skip_all)]
     fn update(&self, request: UpdateRequest) -> Result<IndexUpdate, IndexError> {
-        let mut catalogue = lock(&self.catalogue);
-        let background = lock(&self.background_scan).take();
+        let mut catalogue = self.catalogue.lock();
+        let background = self.background_scan.lock().take();
         let mut lost_objects = HashSet::new();
         loop {
             match self.try_update(&mut catalogue, request, background.as_ref(), &lost_objects) {
@@ -214,7 +213,7 @@ impl FolderIndex {
             if index_lock.is_some()
                 && let Err(error) = segment.save(&self.folder)
             {
-                *lock(&write_error) = Some(error);
+                *write_error.lock() = Some(error);
             }
         };
         let applier = apply::ChangeApplier {
@@ -226,7 +225,7 @@ impl FolderIndex {
         };
         let applied = applier.apply(&mut record, changes, save)?;
         let mut is_changed = applied.has_changed_rows || self.has_new_state(&catalogue.record, &record);
-        let write_error = write_error.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let write_error = write_error.get_mut();
         if index_lock.is_some() && write_error.is_none() {
             let policy = match (request.is_compaction, is_full_scan) {
                 (true, _) => MergePolicy::Full,
@@ -259,6 +258,7 @@ impl FolderIndex {
         let mut state = record.folder.clone().unwrap_or_default();
         if let Some(background) = background {
             state.position.full_scan_at = background.began_at;
+            state.problems = background.problems.clone();
         }
         let needs_full_scan = request.freshness >= Freshness::FullScan
             || !self.is_large(record)

@@ -11,11 +11,14 @@ use events::Redactor;
 use runs::RunId;
 
 use super::bucket::Bucket;
-use super::repair::{SegmentRepairer, find_broken, keep_intact_tables};
+use super::repair::{SegmentRepairer, find_broken, keep_intact_tables, restore_lists};
 use super::{PrunePlan, StoreClient, StoreError, garbage, spawn_blocking};
 use crate::catalogue::{Catalogue, CatalogueRecord, Segment, is_format_1};
 use crate::segments::{MergePolicy, merge_segments};
 use crate::{Freshness, INDEX_VERSION};
+
+/// A compaction gives up when other programs have changed the store under it this many times.
+const MAX_LOST_RACES: usize = 20;
 
 /// Says what [`compact`] does besides merging.
 #[derive(Default)]
@@ -26,7 +29,7 @@ pub struct CompactionSettings {
     pub grace: Duration,
     /// If true, every Parquet file is downloaded and compared with its checksum.
     pub verifies_files: bool,
-    /// These are redacted from the rows and logs that are derived again.
+    /// These are redacted from the notes, and from the rows and logs that are derived again.
     pub secrets: Redactor,
 }
 
@@ -65,16 +68,23 @@ fn compact_bucket(
 ) -> Result<CompactionReport, StoreError> {
     let mut catalogue = bucket.read_catalogue()?;
     let mut damaged_objects = HashSet::new();
+    let mut lost_races = 0;
     let report = loop {
+        if lost_races == MAX_LOST_RACES {
+            return Err(StoreError::BadResponse(format!(
+                "other programs kept changing {}, so it was not compacted; try again later",
+                bucket.client.name
+            )));
+        }
         let outcome = try_replace_records(bucket, &catalogue, settings, &damaged_objects);
         let current = catalogue.refresh()?;
         let was_compacted = is_replaced(&catalogue, &current);
         catalogue = current;
         match outcome {
             Ok(Some(report)) => break report,
-            Ok(None) => {}
+            Ok(None) => lost_races += 1,
             // Another compaction has deleted a file that this one wanted to merge.
-            Err(error) if error.is_lost_object() && was_compacted => {}
+            Err(error) if error.is_lost_object() && was_compacted => lost_races += 1,
             Err(error)
                 if error.lost_object().is_some_and(|object| damaged_objects.insert(object.to_owned())) => {}
             Err(error) => return Err(error),
@@ -121,13 +131,14 @@ fn try_replace_records(
     };
     let was_repaired = repair(bucket, &mut segments, settings, damaged_objects, &mut report)?;
     let has_merged = merge_segments(bucket, &mut segments, MergePolicy::Full)?;
+    let mut notes: Vec<_> = catalogue.notes.iter().map(|note| note.redacted(&settings.secrets)).collect();
+    let is_changed = was_repaired || has_merged || notes != catalogue.notes || !report.pruned_keys.is_empty();
     let records = &catalogue.records;
     let is_one_current_record = records.live.len() <= 1 && !records.live.keys().any(|name| is_format_1(name));
-    if is_one_current_record && !was_repaired && !has_merged && report.pruned_keys.is_empty() {
+    if is_one_current_record && !is_changed {
         return Ok(Some(report));
     }
 
-    let mut notes = catalogue.notes.clone();
     notes.retain(|note| settings.prune.media_only || !report.pruned_keys.contains(&note.key));
     for segment in &mut segments {
         segment.save(bucket)?;
@@ -155,7 +166,7 @@ fn repair(
     let freshness = if settings.verifies_files { Freshness::Verified } else { Freshness::FullScan };
     let broken = find_broken(bucket, segments, freshness)?;
     let repairer = SegmentRepairer { bucket, secrets: &settings.secrets, may_write: true };
-    let mut is_changed = false;
+    let mut is_changed = restore_lists(bucket, segments, freshness)?;
     for segment in std::mem::take(segments) {
         let is_broken =
             broken.contains(&segment.id) || segment.objects().any(|name| damaged_objects.contains(&name));

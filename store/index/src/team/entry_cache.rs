@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError, Weak};
+use std::sync::{Arc, Weak};
 use std::{fs, io};
 
 use bytes::Bytes;
 use events::{Event, RunFiles};
+use parking_lot::{Mutex, MutexGuard};
 use runs::RunId;
 use runs::layout::CASES_FOLDER;
 use tempfile::{NamedTempFile, TempDir};
@@ -211,13 +212,7 @@ pub(super) fn write_notes(file: &Path, notes: &[Event]) -> io::Result<()> {
 
 /// Locks `mutex` without stalling other async tasks, because its holder may be waiting for the store.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    match mutex.try_lock() {
-        Ok(guard) => guard,
-        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-        Err(TryLockError::WouldBlock) => {
-            tokio::task::block_in_place(|| mutex.lock().unwrap_or_else(PoisonError::into_inner))
-        }
-    }
+    mutex.try_lock().unwrap_or_else(|| tokio::task::block_in_place(|| mutex.lock()))
 }
 
 #[cfg(test)]

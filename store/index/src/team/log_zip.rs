@@ -16,12 +16,17 @@ use zip::{ZipArchive, ZipWriter};
 const MAX_FILE_BYTES: u64 = 1 << 30;
 const MAX_TOTAL_BYTES: u64 = 8 << 30;
 
-/// Returns the zip. It has no notes, because the catalogue holds those.
+/// Returns the names of the files that go into the zip. The notes do not, because the catalogue holds those.
+pub(super) fn logs_and_texts<'a>(bundle: &'a Bundle) -> impl Iterator<Item = &'a String> {
+    bundle.texts.iter().filter(|name| !name.ends_with(FEEDBACK_LOG))
+}
+
+/// Returns the zip.
 ///
 /// `media` has the names of the entry's screenshots and recordings.
 pub(super) fn pack(bundle: &Bundle, media: &[String]) -> io::Result<Vec<u8>> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
-    for name in bundle.texts.iter().filter(|name| !name.ends_with(FEEDBACK_LOG)) {
+    for name in logs_and_texts(bundle) {
         zip.start_file(name, SimpleFileOptions::default())?;
         zip.write_all(bundle.read_redacted(name)?.as_bytes())?;
     }

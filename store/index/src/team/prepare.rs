@@ -6,11 +6,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
-use events::FEEDBACK_LOG;
+use events::Timestamp;
 use export::feedback::{Bundle, FeedbackSubject};
 use runs::layout::{SCREENSHOTS_FOLDER, case_dir};
 use runs::{EntryKind, RunId, files_of, notes_path};
 
+use super::log_zip::logs_and_texts;
 use super::replacement::{CopyContribution, StoredVersions, VersionLookup};
 use super::{PushSettings, log_zip};
 use crate::catalogue::{
@@ -42,6 +43,8 @@ pub(super) enum PushAction {
     SkipRunning,
     /// The store already has the entry, or has pruned it. Only these new notes are pushed.
     AddNotes(Vec<StoredNote>),
+    /// The store has the entry with other contents, and keeps those. Only these new notes are pushed.
+    KeepStoredVersion(Vec<StoredNote>),
     /// The entry cannot be pushed.
     Reject(io::Error),
     Upload(Box<EntryUpload>),
@@ -146,10 +149,15 @@ impl PushPreparer<'_> {
         let subject = FeedbackSubject::open(dir, &self.settings.secrets);
         let bundle = Bundle::new(&subject, true);
         entry.content_digests = vec![content_digest(dir, &bundle)];
+        entry.text_file_count = logs_and_texts(&bundle).count();
+        entry.source_folder = Some(folder_identity(dir));
         if let Some(earlier) = earlier {
             match earlier.compare(&entry, self.settings.replaces_all) {
                 CopyContribution::Nothing => return Ok(PushAction::AddNotes(notes)),
-                contribution => earlier.continue_with(&mut entry, contribution),
+                CopyContribution::Conflict => return Ok(PushAction::KeepStoredVersion(notes)),
+                contribution @ (CopyContribution::Replacement | CopyContribution::OtherAttempts) => {
+                    earlier.continue_with(&mut entry, contribution)
+                }
             }
         }
         if let Some(name) = bundle.unreadable_runs.first() {
@@ -212,6 +220,12 @@ fn path_in_store(dir: &Path, discovered: &runs::Entry, entry: &CatalogueEntry) -
 /// It ignores the files' names and the notes.
 fn content_digest(dir: &Path, bundle: &Bundle) -> u64 {
     let files = files_of(dir);
-    let names = bundle.texts.iter().filter(|name| !name.ends_with(FEEDBACK_LOG));
-    names.filter_map(|name| files.read(name).ok()).map(|bytes| checksum(&bytes)).fold(0, u64::wrapping_add)
+    let contents = logs_and_texts(bundle).filter_map(|name| files.read(name).ok());
+    contents.map(|bytes| checksum(&bytes)).fold(0, u64::wrapping_add)
+}
+
+/// Returns a digest that tells the folder `dir` from its copies, even from one at the same path on another computer.
+fn folder_identity(dir: &Path) -> String {
+    let created = dir.metadata().and_then(|metadata| metadata.created()).ok().map(Timestamp::from);
+    digest(&[&dir.to_string_lossy(), &created.unwrap_or_default().to_rfc3339()])
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use events::{Problem, Redactor};
-use runs::{Entry, Location};
+use runs::{Entry, Location, RunId};
 
 use super::bucket::Bucket;
 use super::orphans::ORPHAN_RETENTION;
@@ -13,7 +13,8 @@ use super::prepare::{EntryUpload, MediaFile, PushAction, PushPreparer};
 use super::replacement::VersionLookup;
 use super::{StoreClient, StoreError, spawn_blocking};
 use crate::catalogue::{
-    Catalogue, CatalogueEntry, CatalogueRecord, DetailLevel, Segment, StoredNote, time_in_name,
+    Catalogue, CatalogueEntry, CatalogueRecord, DetailLevel, Segment, StoredNote, entries_with_cases,
+    time_in_name,
 };
 use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectStorage};
 use crate::pipeline::{for_each_in_order, try_map};
@@ -55,6 +56,8 @@ pub struct PushReport {
     pub running: usize,
     /// The path of each entry that could not be pushed, with the reason.
     pub rejected: Vec<(String, String)>,
+    /// The entries that another folder has pushed with other contents. The store keeps those contents.
+    pub conflicts: Vec<RunId>,
     /// The folders that could not be searched for runs.
     pub problems: Vec<Problem>,
     /// The number of catalogue records that a reader now has to download.
@@ -128,9 +131,15 @@ fn stored_versions(catalogue: &Catalogue, local: &[Entry]) -> Result<VersionLook
         segment.summary.has_untimed_path || times.as_ref().is_none_or(has_time)
     };
     let mut lookup = VersionLookup::default();
-    catalogue.visit_entries(is_needed, |segment, entry| {
-        lookup.insert(entry, segment.index_version < INDEX_VERSION)
+    let segments: Vec<_> = catalogue.segments.iter().filter(|segment| is_needed(segment)).collect();
+    let lists = try_map(&segments, MAX_CONCURRENT_REQUESTS, |segment| {
+        entries_with_cases(catalogue.objects(), segment)
     })?;
+    for (segment, entries) in segments.into_iter().zip(lists) {
+        for entry in entries.iter() {
+            lookup.insert(entry, segment.index_version < INDEX_VERSION);
+        }
+    }
     Ok(lookup)
 }
 
@@ -160,6 +169,10 @@ impl BatchUploader<'_> {
             PushAction::AddNotes(notes) => {
                 self.report.already_stored += local.run_count();
                 self.batch.notes.extend(notes);
+            }
+            PushAction::KeepStoredVersion(notes) => {
+                self.report.conflicts.push(local.path.clone());
+                self.add(local, PushAction::AddNotes(notes))?;
             }
             PushAction::Reject(error) => {
                 self.report.rejected.push((local.path.to_string(), error.to_string()))

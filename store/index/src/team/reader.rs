@@ -3,11 +3,12 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use events::{Event, NoteAdded, RunFiles, Timestamp};
+use parking_lot::Mutex;
 use runs::{
     EntryListing, FetchedPath, ListedEntry, ListedSuiteRun, LocationKind, MediaChoice, NoteError, OpenError,
     OpenedRun, RunId, RunStore, SuiteRunOutline, layout, notes_path,
@@ -199,7 +200,11 @@ impl TeamReader {
         on_written: impl Fn(u64) + Sync,
     ) -> Result<(), StoreError> {
         let download = |(object, file): &(String, PathBuf)| {
-            let bytes = self.bucket.get(object)?;
+            let bytes = match self.bucket.get(object) {
+                // The caller then lacks this one picture, as it would in a local folder.
+                Err(StoreError::Missing { .. }) => return Ok(()),
+                bytes => bytes?,
+            };
             self.cache.write_atomically(file, &bytes).map_err(cannot_write)?;
             on_written(bytes.len() as u64);
             Ok(())

@@ -12,7 +12,7 @@ use runs::{RunId, discover, files_of};
 use super::bucket::Bucket;
 use super::entry_cache::EntryCache;
 use super::{StoreError, log_zip};
-use crate::catalogue::{CatalogueEntry, EntryChange, Segment, TABLES_FOLDER, new_id};
+use crate::catalogue::{CatalogueEntry, ENTRIES_FOLDER, EntryChange, Segment, TABLES_FOLDER, new_id};
 use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectStorage};
 use crate::pipeline::{for_each_in_order, try_map};
 use crate::segments::{PartitionedWriter, cannot_encode, open_entry, without_rows};
@@ -46,6 +46,24 @@ pub(super) fn find_broken(
         }
     })?;
     Ok(broken.into_iter().flatten().collect())
+}
+
+/// Marks each list of entries that has lost one of its two copies, so that it is stored again. Returns true if any has.
+///
+/// With [`Freshness::Verified`], every copy is read. Otherwise only those of a list that the store does not show are.
+pub(super) fn restore_lists(
+    bucket: &Bucket,
+    segments: &mut [Segment],
+    freshness: Freshness,
+) -> Result<bool, StoreError> {
+    let listed: HashSet<_> = bucket.list(ENTRIES_FOLDER)?.into_iter().map(|object| object.name).collect();
+    let mut is_changed = false;
+    for segment in segments {
+        if freshness == Freshness::Verified || !segment.list_copies().all(|copy| listed.contains(&copy)) {
+            is_changed |= segment.restore_list(bucket)?;
+        }
+    }
+    Ok(is_changed)
 }
 
 /// Drops the lost files of a segment whose entries have no logs, and marks it as stale, so that a push replaces it.

@@ -63,6 +63,9 @@ pub(super) enum CopyContribution {
     Replacement,
     /// The copy is less complete, but has attempts at cases that the store lacks.
     OtherAttempts,
+    /// The copy is as complete as the stored one, but has other contents and comes from another folder. Either of
+    /// the two may be the corrected one.
+    Conflict,
 }
 
 impl StoredVersions {
@@ -86,6 +89,8 @@ impl StoredVersions {
         } else if known_at.is_some() && !is_same {
             // A correction has already replaced this same copy, so pushing it would undo the correction.
             CopyContribution::Nothing
+        } else if !is_same && self.is_rival(local) {
+            CopyContribution::Conflict
         } else if local.completeness() >= best.completeness() || is_same {
             let adds_something =
                 !is_same || self.needs_new_rows || self.lacks_files(local.detail, local.screenshot_count);
@@ -96,6 +101,13 @@ impl StoredVersions {
         } else {
             CopyContribution::Nothing
         }
+    }
+
+    /// Returns true if `local` has nothing that the stored version lacks, and is not in the folder that it came from.
+    fn is_rival(&self, local: &CatalogueEntry) -> bool {
+        local.completeness() == self.best.completeness()
+            && local.text_file_count <= self.best.text_file_count
+            && local.source_folder != self.best.source_folder
     }
 
     /// Makes `local` the next version, so that links keep working, and stored files are neither lost nor restored.
@@ -137,7 +149,13 @@ mod tests {
         let mut lookup = VersionLookup::default();
         lookup.insert(&version(5, "ab", &[1, 2]), false);
         let with_media = |entry| CatalogueEntry { detail: DetailLevel::Media, ..entry };
+        let elsewhere = |entry| CatalogueEntry { source_folder: Some("other lab".into()), ..entry };
         for (local, is_forced, expected) in [
+            (elsewhere(version(5, "ab", &[1])), false, Nothing),
+            (elsewhere(version(5, "ab", &[2])), false, Nothing),
+            (elsewhere(version(5, "ab", &[3])), false, Conflict),
+            (elsewhere(version(5, "ab", &[3])), true, Replacement),
+            (elsewhere(CatalogueEntry { text_file_count: 1, ..version(5, "ab", &[3]) }), false, Replacement),
             (version(5, "ab", &[2]), false, Nothing),
             (with_media(version(5, "ab", &[2])), false, Replacement),
             (version(5, "ab", &[3]), false, Replacement),

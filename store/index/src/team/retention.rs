@@ -63,7 +63,7 @@ impl PrunePlan {
         let mut keys = HashSet::new();
         catalogue.visit_entries(
             |_| !chosen.is_empty(),
-            |_, entry| {
+            |entry| {
                 let is_unchanged = chosen.get(&entry.key) == Some(&entry.last_event_micros);
                 let is_reviewed = || !self.reviewed_too && !catalogue.notes_on(&entry.key).is_empty();
                 if is_unchanged && !entry.is_partial && !entry.is_tombstone() && !is_reviewed() {

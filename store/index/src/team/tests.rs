@@ -2,7 +2,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use events::{Body, LogWriter, Redactor, RunFinished, RunStarted, Status};
+use events::{Body, LogWriter, NoteAdded, Redactor, RunFinished, RunStarted, Status};
 use object_store::throttle::{ThrottleConfig, ThrottledStore};
 use runs::{Location, LocationKind, MediaChoice, OpenError, RunStore};
 
@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::bucket::Bucket;
 use super::*;
-use crate::{CatalogueEntry, DetailLevel};
+use crate::{CatalogueEntry, DetailLevel, Freshness};
 
 fn write_run(dir: &Path, uid: &str) {
     let mut log = LogWriter::open(&dir.join("trace.jsonl"), Redactor::default()).unwrap();
@@ -69,6 +69,30 @@ async fn a_push_stores_each_run_once_and_does_not_restore_a_pruned_one() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_run_without_logs_keeps_its_intact_tables_and_its_notes_until_it_is_pushed_again() {
+    let team = Team::with_runs(1).await;
+    let run = team.folder.path().join("runs/run00");
+    let note = NoteAdded { text: "It uses swordfish".into(), author: None, blame: None, verdict: None };
+    runs::open_redacted_run(&run, &Redactor::default()).add_note(&run, None, note).unwrap();
+    team.push(DetailLevel::Rows).await;
+    let compact_without = async |table: &str| {
+        std::fs::remove_dir_all(team.folder.path().join("store/index").join(table)).unwrap();
+        let secrets = Redactor::new([("swordfish".to_owned(), "${secret:FISH}".to_owned())]);
+        let report =
+            compact(&team.client, CompactionSettings { secrets, ..Default::default() }).await.unwrap();
+        let reader = TeamReader::new(team.client.clone()).unwrap();
+        let snapshot = reader.snapshot(&Default::default(), Freshness::Usual, &Redactor::default()).unwrap();
+        let [note] = &snapshot.notes[..] else { panic!("{:?}", snapshot.notes) };
+        assert!(format!("{note:?}").contains("It uses ${secret:FISH}"), "{note:?}");
+        (report.lost_entries.len(), snapshot.run_count)
+    };
+    assert_eq!(compact_without("steps").await, (0, 1));
+    assert_eq!(compact_without("runs").await, (1, 0));
+    assert_eq!(team.push(DetailLevel::Rows).await.runs, 1);
+    assert_eq!(compact_without("events").await, (0, 1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_reader_says_why_it_cannot_fetch_a_run() {
     use OpenError::{NotFound, TeamStore};
 
@@ -117,6 +141,11 @@ async fn media_are_listed_with_the_logs_and_fetched_only_when_chosen() {
         let files = runs::files_of(&dir);
         assert!(names.iter().all(|name| files.has(name)) && !files.has("screenshots/2.png"));
     }
+
+    let lost = team.entries().await[0].media_object(names[0]);
+    team.client.delete(vec![team.client.path(&lost)]).await.unwrap();
+    let dir = TeamReader::new(team.client.clone()).unwrap().fetch(&path, MediaChoice::All).unwrap();
+    assert_eq!(names.map(|name| dir.join(name).exists()), [false, true, true]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,8 +1,8 @@
 use std::collections::HashMap;
-use std::sync::Mutex;
 
 use axum::http::{HeaderMap, Method, StatusCode};
 use chrono::{TimeDelta, Utc};
+use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
@@ -79,7 +79,7 @@ impl MockAws {
 
     fn answer(&self, method: &Method, headers: &HeaderMap, body: &str) -> (StatusCode, String) {
         let header = |name| headers.get(name).map(|value| value.to_str().unwrap().to_owned());
-        let mut requests = self.requests.lock().unwrap();
+        let mut requests = self.requests.lock();
         requests.push(Request {
             authorization: header("authorization").unwrap(),
             token: header("x-amz-security-token"),
@@ -90,7 +90,7 @@ impl MockAws {
         if method == Method::GET {
             return (StatusCode::OK, r#"{"format": 1}"#.to_owned());
         }
-        if let Some((status, code)) = *self.sts_failure.lock().unwrap() {
+        if let Some((status, code)) = *self.sts_failure.lock() {
             return (status, format!("<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>"));
         }
         // Each answer is valid for an hour longer than the one before.
@@ -113,7 +113,7 @@ impl MockAws {
                 request.authorization.split_once("Credential=").unwrap().1.split('/').collect();
             format!("{} {}", scope[0], scope[3])
         };
-        self.requests.lock().unwrap().iter().map(signer).collect()
+        self.requests.lock().iter().map(signer).collect()
     }
 }
 
@@ -128,7 +128,7 @@ async fn the_bucket_is_reached_with_the_credentials_of_the_assumed_role() {
 
     assert_eq!(sts.signers(), ["BASE sts"]);
     assert_eq!(bucket.signers(), ["TEMP1 s3"]);
-    assert_eq!(bucket.requests.lock().unwrap()[0].token.as_deref(), Some("token/1=="));
+    assert_eq!(bucket.requests.lock()[0].token.as_deref(), Some("token/1=="));
     let expected = [
         ("Action", "AssumeRole"),
         ("Version", "2011-06-15"),
@@ -137,10 +137,7 @@ async fn the_bucket_is_reached_with_the_credentials_of_the_assumed_role() {
         ("ExternalId", "a&b"),
         ("DurationSeconds", "900"),
     ];
-    assert_eq!(
-        sts.requests.lock().unwrap()[0].form,
-        expected.map(|(name, value)| (name.into(), value.into())).into()
-    );
+    assert_eq!(sts.requests.lock()[0].form, expected.map(|(name, value)| (name.into(), value.into())).into());
 }
 
 #[tokio::test]
@@ -170,7 +167,7 @@ async fn credentials_are_renewed_before_they_expire_and_outlast_a_failed_renewal
     for (minutes, expected) in [(0, "TEMP1"), (54, "TEMP1"), (56, "TEMP2"), (100, "TEMP2")] {
         assert_eq!(key_after(minutes).await.as_deref(), Some(expected), "after {minutes} minutes");
     }
-    *sts.sts_failure.lock().unwrap() = Some((StatusCode::FORBIDDEN, "AccessDenied"));
+    *sts.sts_failure.lock() = Some((StatusCode::FORBIDDEN, "AccessDenied"));
     assert_eq!(key_after(118).await.as_deref(), Some("TEMP2"));
     assert_eq!(key_after(121).await, None);
 }
@@ -180,7 +177,7 @@ async fn a_refused_role_is_invalid_and_an_sts_outage_is_unreachable() {
     let (sts, url) = MockAws::start().await;
     let environment = Environment::new(&format!("{BASE_PROFILE}{ROLE}"), &[("AWS_ENDPOINT_URL", &url)]);
     let open_with = async |failure| {
-        *sts.sts_failure.lock().unwrap() = Some(failure);
+        *sts.sts_failure.lock() = Some(failure);
         StoreClient::open("s3://qa", &environment.lookup(), false).await.unwrap_err()
     };
     let refused = open_with((StatusCode::FORBIDDEN, "AccessDenied")).await;
@@ -365,7 +362,7 @@ async fn an_upload_names_its_encryption_and_its_kms_key() {
     ] {
         let (bucket, url) = MockAws::start().await;
         open_store(&url, &variables).await.put("file", "text".into()).await.unwrap();
-        let upload = bucket.requests.lock().unwrap().pop().unwrap();
+        let upload = bucket.requests.lock().pop().unwrap();
         assert_eq!((upload.encryption.as_deref(), upload.kms_key.as_deref()), expected, "{variables:?}");
     }
 }
