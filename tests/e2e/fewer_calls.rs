@@ -55,7 +55,7 @@ fn a_false_checkpoint_passed_in_advance_returns_to_the_model_with_each_action_re
     for message in [
         "is on the screen now",
         "Tapped Button \"提交订单 Place order\"",
-        "Finish the step if it is unfinished",
+        "If the step is unfinished, finish it",
         "(The phone showed: toast",
     ] {
         assert_has(&lab.last_prompt(), message);

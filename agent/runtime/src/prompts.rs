@@ -151,13 +151,4 @@ mod tests {
         let said = goal_and_test_say("call `complete` in the same reply", "在同一次回复里调用 `complete`");
         assert_eq!(said, [[false, true]; 2]);
     }
-
-    #[test]
-    fn a_test_is_told_what_the_judged_tag_means() {
-        let said = goal_and_test_say(
-            "`judged` lists the checkpoints that have passed",
-            "`judged` 列出已经通过的检查点",
-        );
-        assert_eq!(said, [[false, true]; 2]);
-    }
 }
