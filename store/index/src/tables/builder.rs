@@ -19,6 +19,8 @@ use super::{ColumnKind, RUNS, Table};
 
 /// A row group is small enough that a query about a few days reads only a part of a file.
 const ROWS_PER_GROUP: usize = 8192;
+/// Arrow's default is room for 1,024 values, which the small tables of a small segment never use.
+const INITIAL_ROWS: usize = 64;
 
 /// One value of a row. The `From` impls let a table's definition give plain Rust values.
 pub(super) enum Cell<'a> {
@@ -70,11 +72,13 @@ pub(super) enum ColumnBuilder {
 impl ColumnBuilder {
     fn new(kind: ColumnKind) -> Self {
         match kind {
-            ColumnKind::Text | ColumnKind::Json => Self::Text(StringViewBuilder::new()),
-            ColumnKind::Integer => Self::Integer(Int64Builder::new()),
-            ColumnKind::Real => Self::Real(Float64Builder::new()),
-            ColumnKind::Boolean => Self::Boolean(BooleanBuilder::new()),
-            ColumnKind::Time => Self::Time(TimestampMicrosecondBuilder::new().with_timezone("UTC")),
+            ColumnKind::Text | ColumnKind::Json => Self::Text(StringViewBuilder::with_capacity(INITIAL_ROWS)),
+            ColumnKind::Integer => Self::Integer(Int64Builder::with_capacity(INITIAL_ROWS)),
+            ColumnKind::Real => Self::Real(Float64Builder::with_capacity(INITIAL_ROWS)),
+            ColumnKind::Boolean => Self::Boolean(BooleanBuilder::with_capacity(INITIAL_ROWS)),
+            ColumnKind::Time => {
+                Self::Time(TimestampMicrosecondBuilder::with_capacity(INITIAL_ROWS).with_timezone("UTC"))
+            }
         }
     }
 
