@@ -48,7 +48,7 @@ impl NearbySuiteRuns {
         if case_ids.is_empty() && !include_previous {
             return Ok(found);
         }
-        let mut listed = store.suite_runs_in(suite_run.parent())?;
+        let mut listed = store.suite_runs_near(suite_run, MAX_SUITE_RUNS_SEARCHED)?;
         listed.sort_by_cached_key(ListedSuiteRun::order_key);
         let Some(position) = listed.iter().position(|other| other.path == *suite_run) else {
             return Ok(found);

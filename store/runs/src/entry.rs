@@ -2,8 +2,6 @@
 
 use std::time::SystemTime;
 
-use chrono::NaiveDateTime;
-
 use crate::{RunId, layout};
 
 /// A single run, or a suite run with all its cases. A suite run is one entry because its rows depend on each
@@ -58,8 +56,8 @@ impl Entry {
     /// Any other entry was renamed in order to keep it, or was not recorded by us at all.
     pub fn has_recorded_name(&self) -> bool {
         let is_random_id = |id: &str| id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let Some((time, rest)) = layout::split_time(self.path.name()) else { return false };
-        NaiveDateTime::parse_from_str(time, "%Y%m%d_%H%M%S").is_ok()
+        let Some((_, rest)) = layout::split_time(self.path.name()) else { return false };
+        self.path.local_time_in_name().is_some()
             && rest.strip_prefix('_').is_some_and(is_random_id)
             && self.case_names().iter().all(|name| name.rsplit('_').next().is_some_and(is_random_id))
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::path::Path;
 
+use chrono::{NaiveDate, NaiveDateTime};
 use serde::{Deserialize, Serialize};
 
 use crate::layout::{self, CASES_FOLDER};
@@ -70,6 +71,14 @@ impl RunId {
     /// [`crate::started_at`].
     pub fn time_in_name(&self) -> Option<&str> {
         layout::split_time(self.name()).map(|(time, _)| time)
+    }
+
+    /// Returns [`Self::time_in_name`] as a time, if it is a valid one.
+    pub fn local_time_in_name(&self) -> Option<NaiveDateTime> {
+        let time = self.time_in_name()?;
+        let number = |start: usize, end: usize| time[start..end].parse::<u32>().ok();
+        let day = NaiveDate::from_ymd_opt(time[..4].parse().ok()?, number(4, 6)?, number(6, 8)?)?;
+        day.and_hms_opt(number(9, 11)?, number(11, 13)?, number(13, 15)?)
     }
 }
 

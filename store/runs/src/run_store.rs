@@ -43,6 +43,11 @@ pub trait RunStore: Send + Sync + std::fmt::Debug {
     /// Lists the suite runs that are directly in `folder` and can be fetched, in no particular order.
     fn suite_runs_in(&self, folder: &str) -> Result<Vec<ListedSuiteRun>, StoreError>;
 
+    /// Lists at least `suite_run` and the `count` suite runs of its folder that began before it and after it.
+    fn suite_runs_near(&self, suite_run: &RunId, _count: usize) -> Result<Vec<ListedSuiteRun>, StoreError> {
+        self.suite_runs_in(suite_run.parent())
+    }
+
     /// Checks, redacts and stores a note on `opened`, which is the run at `path`.
     fn add_note(
         &self,

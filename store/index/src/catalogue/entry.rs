@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use chrono::NaiveDate;
 use events::{Problem, Timestamp};
 use runs::RunId;
 use serde::{Deserialize, Serialize};
@@ -154,10 +153,7 @@ pub(crate) fn time_in_path(path: &RunId) -> Option<Timestamp> {
 
 /// Returns the time in the last name of `path`, as if it were in UTC.
 pub(crate) fn time_in_name(path: &RunId) -> Option<Timestamp> {
-    let digits = path.time_in_name()?;
-    let number = |start: usize, length: usize| digits[start..start + length].parse::<u32>().ok();
-    let date = NaiveDate::from_ymd_opt(number(0, 4)? as i32, number(4, 2)?, number(6, 2)?)?;
-    Some(date.and_hms_opt(number(9, 2)?, number(11, 2)?, number(13, 2)?)?.and_utc())
+    Some(path.local_time_in_name()?.and_utc())
 }
 
 /// Returns `path` and then each folder above it, without the root.

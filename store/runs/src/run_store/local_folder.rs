@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use chrono::TimeDelta;
 use events::{NoteAdded, RunFiles};
 
 use super::{
@@ -9,6 +10,9 @@ use super::{
 };
 use crate::location::entries_at;
 use crate::{Entry, LocationKind, NoteError, OpenedRun, RunId, is_suite_run, started_at, target_of};
+
+/// The time in a name is local to the computer that recorded the run, and zones range from UTC-12 to UTC+14.
+const MAX_TIME_ZONE_DIFFERENCE: TimeDelta = TimeDelta::hours(26);
 
 /// A folder of runs. Its files are read in place.
 #[derive(Debug)]
@@ -35,6 +39,24 @@ impl LocalFolder {
         relative
             .starts_with(&self.confined_to)
             .then(|| self.root.components().chain(relative.components()).collect())
+    }
+
+    /// Returns the folders that are directly in `folder` and can be fetched.
+    fn folders_in(&self, folder: &str) -> Vec<RunId> {
+        // The folder may be above the part that can be fetched, so each child is checked instead.
+        let is_plain = folder.is_empty() || RunFiles::is_plain_name(folder);
+        let children = is_plain.then(|| self.root.join(folder).read_dir().ok()).flatten();
+        let parent = RunId::from(folder);
+        (children.into_iter().flatten().flatten())
+            .filter(|child| child.file_type().is_ok_and(|kind| kind.is_dir()))
+            .map(|child| parent.join(&child.file_name().to_string_lossy()))
+            .filter(|path| path.is_at_or_under(&self.confined_to))
+            .collect()
+    }
+
+    fn describe_suite_run(&self, path: RunId) -> Option<ListedSuiteRun> {
+        let dir = self.root.join(&path);
+        is_suite_run(&dir).then(|| ListedSuiteRun { path, started_at: started_at(&dir), outline: None })
     }
 }
 
@@ -79,20 +101,41 @@ impl RunStore for LocalFolder {
     }
 
     fn suite_runs_in(&self, folder: &str) -> Result<Vec<ListedSuiteRun>, StoreError> {
-        // The folder may be above the part that can be fetched, so each child is checked instead.
-        let is_plain = folder.is_empty() || RunFiles::is_plain_name(folder);
-        let children = is_plain.then(|| self.root.join(folder).read_dir().ok()).flatten();
-        let mut suite_runs = Vec::new();
-        for child in children.into_iter().flatten().flatten() {
-            let dir = child.path();
-            if child.file_type().is_ok_and(|kind| kind.is_dir())
-                && let Some(path) = self.id_of(&dir).filter(|path| path.is_at_or_under(&self.confined_to))
-                && is_suite_run(&dir)
-            {
-                suite_runs.push(ListedSuiteRun { path, started_at: started_at(&dir), outline: None });
+        Ok(self.folders_in(folder).into_iter().filter_map(|path| self.describe_suite_run(path)).collect())
+    }
+
+    /// The names choose the folders to look into, so that the cost does not grow with the suite's history.
+    fn suite_runs_near(&self, suite_run: &RunId, count: usize) -> Result<Vec<ListedSuiteRun>, StoreError> {
+        let Some(own_time) = suite_run.local_time_in_name() else {
+            return self.suite_runs_in(suite_run.parent());
+        };
+        let mut listed = Vec::new();
+        let (mut earlier, mut later) = (Vec::new(), Vec::new());
+        for path in self.folders_in(suite_run.parent()) {
+            match path.local_time_in_name() {
+                Some(time) if time < own_time => earlier.push((own_time - time, path)),
+                Some(time) => later.push((time - own_time, path)),
+                None => listed.extend(self.describe_suite_run(path)),
             }
         }
-        Ok(suite_runs)
+        for mut side in [earlier, later] {
+            side.sort_unstable();
+            let mut found = 0;
+            let mut max_distance = TimeDelta::MAX;
+            for (distance, path) in side {
+                if distance > max_distance {
+                    break;
+                }
+                let Some(described) = self.describe_suite_run(path) else { continue };
+                listed.push(described);
+                // A name this close may belong to a suite run that began on the other side of `suite_run`.
+                found += usize::from(distance > MAX_TIME_ZONE_DIFFERENCE);
+                if found == count && max_distance == TimeDelta::MAX {
+                    max_distance = distance + MAX_TIME_ZONE_DIFFERENCE;
+                }
+            }
+        }
+        Ok(listed)
     }
 
     fn add_note(
@@ -132,5 +175,19 @@ mod tests {
         }
         let listed = |path| folder.suite_runs_in(path).unwrap().into_iter().map(|listed| listed.path);
         assert_eq!(listed("").chain(listed("..")).collect::<Vec<_>>(), ["shop"]);
+    }
+
+    #[test]
+    fn the_suite_runs_near_one_include_those_that_a_time_zone_could_bring_nearer() {
+        let top = TestRoot::new();
+        for name in (1..=20).map(|day| format!("test_202601{day:02}_120000")).chain(["kept".to_owned()]) {
+            top.write(&format!("shop/{name}/suite.jsonl"), "");
+        }
+        let folder = LocalFolder::new(top.path.clone(), RunId::default());
+        let near = folder.suite_runs_near(&"shop/test_20260110_120000".into(), 2).unwrap();
+        let mut days: Vec<_> =
+            near.iter().map(|near| near.path.time_in_name().map_or("kept", |time| &time[6..8])).collect();
+        days.sort_unstable();
+        assert_eq!(days.join(" "), "06 07 08 09 10 11 12 13 14 kept");
     }
 }
