@@ -6,7 +6,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
     compact, demo, devices, doctor, explain, export, farm, feedback, hypium, mcp, memory, perceive, plan,
-    prompts, prune, push, replay, run, simulate, skill, sql, test, view,
+    prompts, prune, push, replay, run, serve, simulate, skill, sql, test, view,
 };
 use crate::error::{CliError, CliResult, Exit};
 
@@ -40,6 +40,8 @@ pub enum Command {
     Plan(plan::Arguments),
     /// Show runs in the browser
     View(view::Arguments),
+    /// Run the viewer as a service that also receives other agents' traces over OTLP
+    Serve(serve::Arguments),
     /// Print a run or a suite run, why it failed, and where it first differs from its latest pass
     Show(explain::ShowArguments),
     /// Print where two runs first differ, or what changed between two suite runs
@@ -137,6 +139,7 @@ impl Command {
             Self::Skill(arguments) => skill::run(arguments).await,
             Self::Plan(arguments) => plan::run(arguments).await,
             Self::View(arguments) => view::run(arguments).await,
+            Self::Serve(arguments) => serve::run(arguments).await,
             Self::Show(arguments) => explain::show(arguments).await,
             Self::Compare(arguments) => explain::compare(arguments).await,
             Self::Review(arguments) => explain::review(arguments).await,

@@ -20,6 +20,8 @@ function markCurrent(links, name) {
 
 attachFiles(document);
 
+const defaultTab = document.querySelector(".tabs")?.getAttribute("data-default-tab");
+if (defaultTab && !parameters.has("tab") && !parameters.has("step")) parameters.set("tab", defaultTab);
 const tab = embeddedFragment(`tab ${parameters.get("tab")}`);
 if (tab.length > 0) {
   document.querySelector("#panes")?.replaceWith(...tab);

@@ -2,13 +2,12 @@
 
 import { closest, queryAll, queryOne } from "./dom.js";
 import { isSavedReport, embeddedFragment } from "./embedded.js";
+import { fetchPanes, replacePanes } from "./panes.js";
 
 const video = document.querySelector("video");
 let rows = queryAll(".step-list [data-step]");
 let selected = "";
 let initialStep = "";
-/** @type {AbortController | undefined} */
-let pendingRequest;
 
 const phone = () => queryOne("#phone", HTMLElement);
 
@@ -50,24 +49,6 @@ function syncRecording(seeks) {
   }
 }
 
-/** Fetches the selected step's panes. Resolves to an empty list if a later request has replaced this one. */
-async function fetchPanes() {
-  pendingRequest?.abort();
-  pendingRequest = new AbortController();
-  const { signal } = pendingRequest;
-  const url = new URL(location.href);
-  url.searchParams.set("part", "step");
-  try {
-    const response = await fetch(url, { signal });
-    if (!response.ok) throw new Error(response.statusText);
-    return Array.from(new DOMParser().parseFromString(await response.text(), "text/html").body.children);
-  } catch {
-    // The run or the server is gone. Reloading shows the proper error page.
-    if (!signal.aborted) location.reload();
-    return [];
-  }
-}
-
 function embeddedPanes() {
   const parameters = new URLSearchParams(location.search);
   const step = parameters.get("step") ?? initialStep;
@@ -75,18 +56,13 @@ function embeddedPanes() {
 }
 
 /**
- * Replaces the screenshot and details panes with those of the step in the URL. Expanded sections stay expanded.
+ * Replaces the screenshot and details panes with those of the step in the URL.
  * @param {boolean} seeks
  */
 async function loadPanes(seeks) {
-  const panes = isSavedReport ? embeddedPanes() : await fetchPanes();
+  const panes = isSavedReport ? embeddedPanes() : await fetchPanes("step");
   if (panes.length === 0) return;
-  const sections = () => queryAll("[data-collapsible]");
-  const wasOpen = new Map(sections().map((section) => [section.dataset.collapsible, section.hasAttribute("open")]));
-  for (const pane of panes) document.getElementById(pane.id)?.replaceWith(pane);
-  for (const section of sections()) {
-    section.toggleAttribute("open", wasOpen.get(section.dataset.collapsible) ?? section.hasAttribute("open"));
-  }
+  replacePanes(panes);
   markSelected(phone().dataset.shownStep ?? "");
   syncRecording(seeks);
 }

@@ -1,28 +1,32 @@
-//! The interface of an importer, and the choice of an importer for a run.
+//! The interface of an importer.
 
 use std::any::Any;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use events::{Event, Problem, RunFiles, Screens, TRACE_LOG, Timestamp, decode_text};
+use events::{Event, Problem, RunFiles, Screens, Timestamp};
 
-use crate::{Format, IMPORTERS, read_problem};
-
-/// Every query examines every candidate file that is outside a run, so only this much of each is read.
-const MAX_BYTES_TO_RECOGNIZE: u64 = 16 << 10;
+use crate::Format;
 
 /// Translates the runs of one stored format into events of the current format.
 pub trait Importer: Sync {
-    /// Returns how a run of this format is stored. Discovery relies on it, so it must not touch the disk.
-    fn storage(&self) -> RunStorage;
+    /// Returns the ways in which this format stores runs. Discovery relies on it, so it must not touch the disk.
+    fn storage(&self) -> &'static [RunStorage];
 
-    /// Returns true if the log or file at `path` is in this format. For a file, `text` may be only its
-    /// beginning.
+    /// Returns true if the log or file at `path` is in this format. Except for a `trace.jsonl`, `text` is
+    /// only its beginning.
     fn recognizes(&self, path: &Path, text: &str) -> bool;
 
-    /// Translates a run. It fails only if none of the run can be read.
-    fn import_run(&self, source: &RunSource) -> Result<ImportedRun, Problem>;
+    /// Translates the one run of a folder, or any number of runs of a file. It fails only if nothing can be read.
+    ///
+    /// The runs of one file must have different values of `run_uid`, each of 32 hex digits.
+    fn import_runs(&self, source: &RunSource) -> Result<Vec<ImportedRun>, Problem>;
+
+    /// Names the files beside the log or file at `path` whose change means that it must be imported again.
+    ///
+    /// It is asked only about another agent's run, which may be in any format.
+    fn companion_files(&self, _path: &Path) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Translates a suite run's own files, or returns `None` if they are not in this format.
     fn import_suite_run(&self, _files: &RunFiles) -> Option<ImportedSuiteRun> {
@@ -42,30 +46,22 @@ pub trait Importer: Sync {
     }
 }
 
-/// The way in which a format stores one run.
+/// The way in which a format stores runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunStorage {
-    /// The run is a folder that holds a `trace.jsonl`.
-    Folder,
-    /// The run is one file. Any other files that it names are beside it or below.
+    /// A run is a folder.
+    Folder {
+        /// The folder holds a file of this name.
+        log: &'static str,
+    },
+    /// One file holds one or more runs. Any other files that it names are beside it or below.
     File {
         /// The file's name has this extension, in any letter case.
         extension: &'static str,
     },
 }
 
-impl RunStorage {
-    fn allows_file(self, name: &Path) -> bool {
-        match self {
-            Self::Folder => false,
-            Self::File { extension } => {
-                name.extension().is_some_and(|actual| actual.eq_ignore_ascii_case(extension))
-            }
-        }
-    }
-}
-
-/// The stored form of one run, as an importer receives it.
+/// A log or a file of runs, as an importer receives it.
 pub struct RunSource<'a> {
     /// The run's other files are read through this.
     pub files: &'a RunFiles,
@@ -84,6 +80,7 @@ pub struct RunSource<'a> {
 }
 
 /// A run as events of the current format. It is not redacted.
+#[derive(Clone)]
 pub struct ImportedRun {
     /// The run is stored in this format.
     pub format: Format,
@@ -126,72 +123,4 @@ impl ImportedSuiteRun {
         let state: &dyn Any = self.state.as_deref()?;
         state.downcast_ref()
     }
-}
-
-/// Imports the run that is the file `file_name` among `files`, or that is their folder if `file_name` is
-/// `None`.
-///
-/// It fails if none of the run can be read.
-pub fn import_run(
-    files: &RunFiles,
-    file_name: Option<&str>,
-    suite_run: Option<&ImportedSuiteRun>,
-) -> Result<ImportedRun, Problem> {
-    let name = file_name.unwrap_or(TRACE_LOG);
-    let path = files.dir().join(name);
-    // The lock is checked first. If the writer finishes in between, the log that is read then has its
-    // verdict.
-    let is_locked = file_name.is_none() && files.is_being_written(name);
-    let bytes = files.read(name).map_err(|error| read_problem(name, &error))?;
-    let (text, has_invalid_bytes) = decode_text(&bytes);
-
-    let mut candidates = IMPORTERS.iter().filter(|importer| match file_name {
-        Some(_) => importer.storage().allows_file(&path),
-        None => importer.storage() == RunStorage::Folder,
-    });
-    // The last importer is the fallback. It gets any file that the others do not recognise, and reports what
-    // is wrong with it.
-    let fallback =
-        candidates.next_back().ok_or_else(|| Problem::in_file(name, "is not in a known format"))?;
-    let importer = candidates.find(|importer| importer.recognizes(&path, &text)).unwrap_or(fallback);
-    importer.import_run(&RunSource {
-        files,
-        name,
-        bytes: &bytes,
-        text: &text,
-        has_invalid_bytes,
-        is_locked,
-        suite_run,
-    })
-}
-
-/// Imports the suite run whose own files are `files`.
-pub fn import_suite_run(files: &RunFiles) -> ImportedSuiteRun {
-    IMPORTERS.iter().find_map(|importer| importer.import_suite_run(files)).unwrap_or_default()
-}
-
-/// Returns true if a file called `name` could be a whole run. It does not touch the disk.
-pub fn has_run_file_extension(name: &Path) -> bool {
-    IMPORTERS.iter().any(|importer| importer.storage().allows_file(name))
-}
-
-/// Returns true if `path` is a regular file that holds a whole run. It reads only the beginning of the file.
-pub fn is_run_file(path: &Path) -> bool {
-    if !has_run_file_extension(path) || !path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
-        return false;
-    }
-    let mut head = Vec::new();
-    _ = File::open(path).and_then(|file| file.take(MAX_BYTES_TO_RECOGNIZE).read_to_end(&mut head));
-    let (text, _) = decode_text(&head);
-    IMPORTERS.iter().any(|importer| importer.storage().allows_file(path) && importer.recognizes(path, &text))
-}
-
-/// Returns the [`Importer::run_side_files`] of all formats.
-pub fn run_side_files() -> impl Iterator<Item = &'static str> {
-    IMPORTERS.iter().flat_map(|importer| importer.run_side_files()).copied()
-}
-
-/// Returns the [`Importer::suite_run_side_files`] of all formats.
-pub fn suite_run_side_files() -> impl Iterator<Item = &'static str> {
-    IMPORTERS.iter().flat_map(|importer| importer.suite_run_side_files()).copied()
 }

@@ -3,7 +3,9 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use events::{Body, Log, Problem, RunFiles, SUITE_LOG, Screens, Timestamp, has_had_a_writer, read_log};
+use events::{
+    Body, Log, Problem, RunFiles, SUITE_LOG, Screens, TRACE_LOG, Timestamp, has_had_a_writer, read_log,
+};
 use serde::Deserialize;
 
 use crate::screens::load_screen;
@@ -23,8 +25,8 @@ struct FormatFields {
 }
 
 impl Importer for NativeImporter {
-    fn storage(&self) -> RunStorage {
-        RunStorage::Folder
+    fn storage(&self) -> &'static [RunStorage] {
+        &[RunStorage::Folder { log: TRACE_LOG }]
     }
 
     /// The first line that can be read decides. A log without such a line is ours if it has our lock file.
@@ -37,7 +39,7 @@ impl Importer for NativeImporter {
         }
     }
 
-    fn import_run(&self, source: &RunSource) -> Result<ImportedRun, Problem> {
+    fn import_runs(&self, source: &RunSource) -> Result<Vec<ImportedRun>, Problem> {
         let Log { mut events, mut problems } =
             read_log(source.name, source.bytes).map_err(|newer| Problem::in_file(source.name, newer))?;
         let mut screens = Screens::new();
@@ -58,7 +60,7 @@ impl Importer for NativeImporter {
                 "has no run_started, so the goal and the phone are unknown",
             ));
         }
-        Ok(ImportedRun { format: Format::CURRENT, events, screens, problems, is_live })
+        Ok(vec![ImportedRun { format: Format::CURRENT, events, screens, problems, is_live }])
     }
 
     fn import_suite_run(&self, files: &RunFiles) -> Option<ImportedSuiteRun> {

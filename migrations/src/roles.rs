@@ -1,4 +1,4 @@
-//! The role of each ArkUI class. Screens are stored with their classes only, so every reader uses this table.
+//! The role of each class of ArkUI and of Android. Screens are stored with their classes only, so every reader uses this table.
 
 use events::ElementRole;
 
@@ -6,13 +6,21 @@ use events::ElementRole;
 pub const SYSTEM_BAR_CLASS: &str = "SystemChrome";
 
 /// A class that contains one of these is a text field. The last one is a field in a web page.
-const FIELD_CLASSES: [&str; 6] =
-    ["TextInput", "TextArea", "SearchField", "TextField", "RichEditor", "textField"];
+const FIELD_CLASSES: [&str; 8] = [
+    "EditText",
+    "AutoCompleteTextView",
+    "TextInput",
+    "TextArea",
+    "SearchField",
+    "TextField",
+    "RichEditor",
+    "textField",
+];
 
-/// Returns the role of an element that has the ArkUI class `class`.
+/// Returns the role of an element that has the class `class`.
 pub fn role_of_class(class: &str) -> ElementRole {
     match class {
-        "Text" | "TextClock" | "TextTimer" => ElementRole::Text,
+        "Text" | "TextClock" | "TextTimer" | "TextView" => ElementRole::Text,
         "Button" => ElementRole::Button,
         "List" | "Grid" | "WaterFlow" => ElementRole::List,
         "Toast" => ElementRole::Toast,

@@ -61,6 +61,20 @@ fn to_pixels(
     elements
 }
 
+/// Returns the screen of another agent's run, with a text that lists its `elements`.
+pub(crate) fn screen_of_elements(mut elements: Vec<Element>) -> Screen {
+    let mut text = String::new();
+    for element in &mut elements {
+        element.role = role_of_class(&element.class);
+        let indent = "  ".repeat(element.depth as usize);
+        let number = element.index.map_or("-".to_owned(), |index| format!("{index}."));
+        let label = element.text.replace('\n', " ");
+        text += format!("{indent}{number} {} {label}", element.class).trim_end();
+        text.push('\n');
+    }
+    Screen { text: Some(text), elements, has_dialog: false }
+}
+
 /// Describes a failure to read the run's file `name`.
 pub fn read_problem(name: &str, error: &io::Error) -> Problem {
     match error.kind() {

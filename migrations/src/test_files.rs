@@ -8,6 +8,10 @@ use serde_json::Value;
 
 use crate::ImportedRun;
 
+/// This is a PNG of one pixel.
+pub(crate) const PNG_BASE64: &str =
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+
 pub(crate) struct TestFolder(tempfile::TempDir);
 
 impl TestFolder {
@@ -30,7 +34,14 @@ impl TestFolder {
     }
 
     pub fn import(&self, file_name: Option<&str>) -> Result<ImportedRun, Problem> {
-        crate::import_run(&self.files(""), file_name, None)
+        match file_name {
+            Some(name) => self.import_file(name).map(|mut runs| runs.remove(0)),
+            None => crate::import_run(&self.files(""), None),
+        }
+    }
+
+    pub fn import_file(&self, name: &str) -> Result<Vec<ImportedRun>, Problem> {
+        crate::import_file(&self.files(""), name)
     }
 }
 

@@ -23,6 +23,7 @@ pub mod push;
 pub mod replay;
 pub mod run;
 pub mod runs_folder;
+pub mod serve;
 pub mod simulate;
 pub mod skill;
 pub mod sql;

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use events::Redactor;
 use index::{StoreClient, StoreLocation};
 use query::{NewestAmong, Store};
-use runs::{LocateError, Location, LocationKind, OpenError};
+use runs::{
+    LocateError, Location, LocationKind, MediaChoice, OpenError, READABLE_FORMATS, RunId,
+    open_run_redacting_own_passwords,
+};
 
 use crate::error::{CliError, CliResult};
 use crate::settings;
@@ -115,6 +118,29 @@ async fn newest_of(
     let newest = store.with_snapshot(|snapshot| async move { snapshot.newest_run(among).await }).await;
     let newest = newest.map_err(CliError::error)?;
     warn_about_problems(&newest.problems, newest.problems.len());
-    let path = newest.path.ok_or_else(|| CliError::usage(format!("{} has no {noun}", named.address())))?;
+    let has_none = || CliError::usage(format!("{} has no {noun}", named.address())).help(readable_formats());
+    let path = newest.path.ok_or_else(has_none)?;
     Ok(location.select(&path)?)
+}
+
+/// Returns a sentence for a user whose folder has no runs.
+pub fn readable_formats() -> String {
+    format!("runs can be read in these formats: {READABLE_FORMATS}")
+}
+
+/// Returns the baseline of the run at `location`, if it is a failed run of another agent.
+pub async fn imported_baseline_of(location: &StoreLocation, secrets: &Redactor) -> CliResult<Option<RunId>> {
+    let named = location.selection();
+    if named.kind != LocationKind::Run || named.path.suite_run().is_some() {
+        return Ok(None);
+    }
+    let open = || named.fetch(MediaChoice::None).map(|dir| open_run_redacting_own_passwords(&dir, secrets));
+    if !tokio::task::block_in_place(open)?.is_failed_import() {
+        return Ok(None);
+    }
+    let store = Arc::new(whole_store(location.clone(), secrets));
+    let run_id = &named.path;
+    let baseline =
+        store.with_snapshot(|snapshot| async move { snapshot.baseline_of_imported_run(run_id).await });
+    baseline.await.map_err(CliError::error)
 }

@@ -188,7 +188,11 @@ impl QueryRequest<'_> {
         let (snapshot, rows) = self.watchdog.query(&self.store, self.query, writer).await?;
         warn_about_problems(&snapshot.problems, snapshot.problem_count);
         if snapshot.run_count == 0 {
-            tracing::warn!("there are no runs in {}", self.folder.display());
+            tracing::warn!(
+                "there are no runs in {}; {}",
+                self.folder.display(),
+                super::runs_folder::readable_formats()
+            );
         }
         Ok(rows)
     }

@@ -2,9 +2,9 @@
 
 use std::io;
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use config::ISSUE_REPOSITORY;
+use config::{ISSUE_REPOSITORY, LoadedConfig};
 use index::StoreLocation;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -51,11 +51,11 @@ pub async fn serve(location: StoreLocation, arguments: &Arguments, stop: &Cancel
     };
     let listener = bind(arguments.port).await.map_err(cannot_listen)?;
     // The runs can be viewed without the config, so an error in it is only a warning.
-    let settings = load_settings(arguments.config.as_deref()).unwrap_or_else(|failure| {
+    let loaded = crate::settings::load_if_present(arguments.config.as_deref());
+    let settings = loaded.and_then(|loaded| viewer_settings(&loaded)).unwrap_or_else(|failure| {
         tracing::warn!("{}", failure.in_one_line());
-        ViewerSettings::new(list_replay_checks)
+        settings_without_config()
     });
-    let settings = ViewerSettings { query_runner: query::QueryRunner::with_workers(), ..settings };
     let viewer = Viewer::new(location.clone(), indexing_progress(), settings);
     let newest =
         if arguments.latest { viewer.newest_run_url().await.map_err(CliError::error)? } else { None };
@@ -88,11 +88,17 @@ async fn bind(port: Option<u16>) -> io::Result<TcpListener> {
     }
 }
 
-fn load_settings(config_file: Option<&Path>) -> CliResult<ViewerSettings> {
-    let loaded = crate::settings::load_if_present(config_file)?;
+fn settings_without_config() -> ViewerSettings {
+    ViewerSettings {
+        query_runner: query::QueryRunner::with_workers(),
+        ..ViewerSettings::new(list_replay_checks)
+    }
+}
+
+pub fn viewer_settings(loaded: &LoadedConfig) -> CliResult<ViewerSettings> {
     Ok(ViewerSettings {
         secrets: loaded.known_secrets(),
-        issue_repository: crate::settings::repository(&loaded, ISSUE_REPOSITORY)?,
-        ..ViewerSettings::new(list_replay_checks)
+        issue_repository: crate::settings::repository(loaded, ISSUE_REPOSITORY)?,
+        ..settings_without_config()
     })
 }

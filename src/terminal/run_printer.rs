@@ -104,12 +104,14 @@ fn line_for(event: &Event, run: &Run) -> Option<String> {
             if call.into_password_field && args.is_object() {
                 args["text"] = PASSWORD_PLACEHOLDER.into();
             }
-            if outcome.ok && matches!(call.tool(), Some(ToolName::Complete | ToolName::Checkpoint)) {
+            if outcome.has_succeeded()
+                && matches!(call.tool(), Some(ToolName::Complete | ToolName::Checkpoint))
+            {
                 return None;
             }
             let result = style(or_empty(&outcome.result)).dim().for_stderr();
             let call = printable(&format!("{} {args}", call.name)).into_owned();
-            format!("  {} {call} {result}", mark(outcome.ok))
+            format!("  {} {call} {result}", mark(outcome.has_succeeded()))
         }
         Body::CheckpointJudged(judged) => format!(
             "  {} {}: {} {}",

@@ -16,7 +16,7 @@ await withPage(address, async (page) => {
       return [...document.images].map((image) => image.src);
     });
     assert.equal(await page.locator("h1").count(), 1, path);
-    const ownFolder = `${path.replace("/runs/", "/files/")}/screenshots/`;
+    const ownFolder = `${path.replace("/runs/", "/files/")}/`;
     screenshots[path] = new Set(sources.filter((source) => decodeURI(source).includes(ownFolder))).size;
   }
 });

@@ -42,7 +42,7 @@ fn a_trajectory_gets_sql_pages_and_notes_and_shows_only_its_own_pictures() {
     );
     assert_eq!(
         sandbox.rows("SELECT tool, ok, screenshot FROM steps WHERE step < 3 ORDER BY step"),
-        json!([["tap", true, "shots/1.png"], [null, null, null]])
+        json!([["tap", null, "shots/1.png"], [null, null, null]])
     );
 
     let (viewer, run) =

@@ -5,10 +5,12 @@ use std::process::{Command, Stdio};
 
 use simulator::Turn;
 
+use crate::other_agents::other_agents;
 use crate::python_corpus::corpus;
 use crate::support::python::{PythonRun, suite_run};
 use crate::support::suite::{failing, passing};
-use crate::support::{Lab, Output, Sandbox, Server, assert_has, project_file};
+use crate::support::traces::{export_request, model_span, span, tool_span};
+use crate::support::{Lab, Output, Sandbox, Server, assert_has, project_file, write};
 
 fn node(script: &str, server: &Server, arguments: &[String]) -> Command {
     let mut node = Command::new("node");
@@ -134,4 +136,56 @@ fn an_exported_report_works_from_disk() {
     let mut node = Command::new("node");
     node.arg(project_file("tests/browser/saved-report.js")).arg(sandbox.path("报告 #1/report.html"));
     assert_has(&Output::from(node.output().unwrap()).exits(0).stdout, "read");
+}
+
+#[test]
+#[ignore = "needs ../shared, Node.js and Chromium"]
+fn every_page_of_other_agents_runs_opens_with_its_pictures() {
+    let (sandbox, expected) = other_agents();
+    let pages: Vec<_> = expected.keys().map(|run_id| format!("/runs/{run_id}")).collect();
+    let report: serde_json::Value =
+        serde_json::from_str(&in_browser("open-pages.js", &Server::view(&sandbox, &[]), &pages)).unwrap();
+    for (run_id, figures) in &expected {
+        // Midscene also keeps pictures from the middle of a step, which the strip does not show.
+        let (shown, stored) =
+            (report[format!("/runs/{run_id}")].as_u64().unwrap(), figures["screenshots"].as_u64().unwrap());
+        assert!(
+            shown <= stored && (shown > 0) == (stored > 0),
+            "{run_id} shows {shown} of {stored} pictures"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Node.js and Chromium"]
+fn a_trace_of_ten_thousand_spans_can_be_folded_filtered_and_read() {
+    let sandbox = Sandbox::new();
+    let agent = |id, parent, name: &str| {
+        span(1, id, parent, name, serde_json::json!({"openinference.span.kind": "AGENT"}))
+    };
+    let mut spans = vec![agent(1, 0, "planner"), span(1, 2, 1, "GET /health", serde_json::json!({}))];
+    for helper in (100..10_100).step_by(100) {
+        spans.push(agent(helper, 1, &format!("helper {helper}")));
+        for id in (helper + 1..helper + 99).step_by(2) {
+            spans.extend([
+                model_span(1, id, helper, &format!("Question <{id}>"), "search"),
+                tool_span(1, id + 1, helper, "search"),
+            ]);
+        }
+    }
+    let mut failed = tool_span(1, 5099, 5000, "pay");
+    failed["status"] = serde_json::json!({"code": 2, "message": "The card was declined"});
+    spans.push(failed);
+    write(sandbox.root().join("large.json"), export_request(&spans).to_string());
+    let small: Vec<_> = spans.iter().take(6).chain(spans.last()).cloned().collect();
+    write(sandbox.path("small.json"), export_request(&small).to_string());
+    sandbox.run(&["export", "html", "small.json", "--output", "saved.html"]).exits(0);
+    let saved = sandbox.path("saved.html").to_string_lossy().into_owned();
+    assert_has(&in_browser("read-spans.js", &Server::view(&sandbox, &[]), &[saved]), "read");
+
+    let pages = ["/runs/small.json", "/runs/small.json?tab=conversation"].map(str::to_owned);
+    assert_has(
+        &in_browser("accessibility.js", &Server::view(&sandbox, &["small.json"]), &pages),
+        "checked 2",
+    );
 }

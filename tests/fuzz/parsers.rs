@@ -15,17 +15,21 @@ static SCRATCH: LazyLock<PathBuf> =
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match PARSER.as_str() {
     "log" | "python_log" => open("trace.jsonl", "", bytes),
-    "atif" => open("trajectory.json", "trajectory.json", bytes),
+    "atif" | "midscene_dump" | "trace_file" => open("run.json", "run.json", bytes),
+    "midscene_report" => open("report.html", "report.html", bytes),
+    "droidrun" => open("trajectory.json", "", bytes),
+    "otlp_request" => otlp::decode_for_fuzzing(bytes),
     "hdc_frames" => futures::executor::block_on(device::fuzzing::hdc_frames(bytes)),
     "shell_output" => device::fuzzing::shell_output(&String::from_utf8_lossy(bytes)),
     "layout" => layout(bytes),
     other => panic!("there is no parser {other}"),
 });
 
-/// Opens `bytes` as a run. The part before the first NUL becomes `file`, and the rest becomes `meta.json`.
+/// Opens `bytes` as a run. The part before the first NUL becomes `file`, and the rest becomes the file that
+/// goes with it: `macro.json` for droidrun, and otherwise `meta.json`.
 fn open(file: &str, run: &str, bytes: &[u8]) {
     let mut parts = bytes.splitn(2, |byte| *byte == 0);
-    for name in [file, "meta.json"] {
+    for name in [file, if *PARSER == "droidrun" { "macro.json" } else { "meta.json" }] {
         std::fs::write(SCRATCH.join(name), parts.next().unwrap_or_default())
             .expect("the scratch folder can be written");
     }

@@ -17,10 +17,11 @@ table:
   failures_by_kind: "最终失败或出错的尝试，按类型分组，以最新的一次为例"
   failures_by_case: "失败或出错过的用例；failure_rate 只计通过和失败"
   failure_groups: "最终失败或出错的尝试，按类型、屏幕和原因分组，大的在前"
-  divergences: "用例每次失败的尝试，以及它与最近一次通过的分歧点：在哪一步，源于应用还是智能体"
+  divergences: "用例每次失败的尝试和每个失败的导入运行，以及它与最近一次通过的分歧点：在哪一步，源于应用还是智能体"
   case_history: "每个用例最近 20 次通过或失败（含人工改判）及其趋势"
   time_by_suite: "各套件的步数、无效步数，以及花在模型、手机和等待上的时间"
   texts: "全部目标、原因、思考和屏幕文字，供搜索"
+  spans: "由 Trace 生成的运行中的每个 Span"
   slowest_device_ops: "各类设备操作，按第 95 百分位从慢到快"
 column:
   runs:

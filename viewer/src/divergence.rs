@@ -77,6 +77,16 @@ impl DivergenceView {
         subject: ComparedRun,
     ) -> Result<Option<Self>, StoreError> {
         let Some(path) = siblings.baseline_for(subject.opened) else { return Ok(None) };
+        Self::against(folder, page, path, subject)
+    }
+
+    /// Compares `subject` with the run at `path`. Returns `None` if that run is gone, or if they do not differ.
+    pub fn against(
+        folder: &RunsFolder,
+        page: &Page,
+        path: &str,
+        subject: ComparedRun,
+    ) -> Result<Option<Self>, StoreError> {
         let Some(opened) = folder.open_run(path).optional()? else { return Ok(None) };
         let baseline = ComparedRun { path, opened: &opened };
         let divergence = Comparison::of(baseline.opened, subject.opened).divergence;

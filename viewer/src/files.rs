@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::extract::{self, Request, State};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use events::{Body, Event, RunFiles};
+use events::{BlockKind, Body, EmbeddedPicture, Event, PictureType, PromptBlock, RunFiles};
 use percent_encoding::percent_decode_str;
 use runs::layout::HTML_REPORT_FILE;
 use runs::{MediaChoice, RunId, files_of, is_run, is_suite_run};
@@ -20,10 +20,13 @@ use crate::urls;
 
 /// SVG is not in this list, because it can contain scripts.
 const MEDIA_EXTENSIONS: [&str; 6] = ["jpeg", "jpg", "png", "webp", "gif", "mp4"];
+const CACHE_MEDIA: (header::HeaderName, &str) = (header::CACHE_CONTROL, "private, max-age=300");
 
 /// What the viewer may show of a file.
 pub(crate) enum FileContent {
     Media(PathBuf),
+    /// The picture has been decoded from inside a report or a trace.
+    EmbeddedPicture(PictureType, Vec<u8>),
     RedactedText(String),
     Withheld(TextError),
 }
@@ -51,7 +54,7 @@ fn is_media(path: &Path) -> bool {
 pub(crate) fn load_file(folder: &RunsFolder, path: &str) -> Result<FileContent, OpenError> {
     let not_found = || OpenError::NotFound(path.to_owned());
     let Some(file) = folder.resolve(path).optional()? else {
-        return find_image_of_single_file_run(folder, path)?.map(FileContent::Media).ok_or_else(not_found);
+        return find_named_picture(folder, path)?.ok_or_else(not_found);
     };
     let mut parents = file.ancestors().skip(1).take_while(|dir| !folder.relative_path(dir).is_empty());
     let owner = parents.find(|dir| is_run(dir) || is_suite_run(dir)).ok_or_else(not_found)?;
@@ -71,28 +74,40 @@ pub(crate) fn load_file(folder: &RunsFolder, path: &str) -> Result<FileContent, 
     }
 }
 
-/// Finds an image of a run that is a single file, as in ATIF. Its `path` is the run's path followed by
-/// the image's name. Such a run has no folder of its own, so only the images that it names are served.
-fn find_image_of_single_file_run(folder: &RunsFolder, path: &str) -> Result<Option<PathBuf>, OpenError> {
-    for (slash, _) in path.match_indices('/') {
-        let run_path = &path[..slash];
-        if !folder.resolve(run_path).optional()?.is_some_and(|file| file.is_file()) {
+/// Finds a picture that is not a file in a run's folder. It is beside the run's file, or is inside it.
+///
+/// `path` is the run's path followed by the picture's name. Only the pictures that the run names are served.
+fn find_named_picture(folder: &RunsFolder, path: &str) -> Result<Option<FileContent>, OpenError> {
+    for (slash, _) in path.rmatch_indices('/') {
+        let (run_path, name) = (&path[..slash], &path[slash + 1..]);
+        let opened = folder.open_run(run_path).optional()?;
+        if !opened.is_some_and(|opened| opened.events.iter().any(|event| names_picture(event, name))) {
             continue;
         }
-        let name = &path[slash + 1..];
-        let names_the_image = |event: &Event| match &event.body {
-            Body::ScreenSeen(seen) => seen.screenshot.as_deref() == Some(name),
-            _ => false,
-        };
-        let opened = folder.open_run(run_path).optional()?;
-        if !opened.is_some_and(|opened| opened.events.iter().any(names_the_image)) {
-            return Ok(None);
-        }
-        let run_file = folder.run_store.fetch(run_path, MediaChoice::Named(name))?;
-        let image = files_of(&run_file).locate(name).ok().map(|(image, _)| image);
-        return Ok(image.filter(|image| is_media(image)));
+        let files = files_of(&folder.run_store.fetch(run_path, MediaChoice::Named(name))?);
+        return Ok(match EmbeddedPicture::parse(name) {
+            Some(picture) => {
+                files.read(name).ok().map(|bytes| FileContent::EmbeddedPicture(picture.kind, bytes))
+            }
+            None => files
+                .locate(name)
+                .ok()
+                .map(|(file, _)| file)
+                .filter(|file| is_media(file))
+                .map(FileContent::Media),
+        });
     }
     Ok(None)
+}
+
+fn names_picture(event: &Event, name: &str) -> bool {
+    let is_the_picture =
+        |block: &PromptBlock| block.kind == BlockKind::Image && block.text.as_deref() == Some(name);
+    match &event.body {
+        Body::ScreenSeen(seen) => seen.screenshot.as_deref() == Some(name),
+        Body::LlmRequested(request) => request.prompt.iter().any(is_the_picture),
+        _ => false,
+    }
 }
 
 /// Reads and redacts the file `name` of the run or suite run at the path `owner`.
@@ -120,9 +135,12 @@ pub(crate) async fn serve_file(
     let file_path = path.clone();
     match run_blocking(move || load_file(&folder, &file_path)).await {
         Ok(FileContent::Media(file)) => match ServeFile::new(file).try_call(request).await {
-            Ok(response) => ([(header::CACHE_CONTROL, "private, max-age=300")], response).into_response(),
+            Ok(response) => ([CACHE_MEDIA], response).into_response(),
             Err(_) => page.open_error(OpenError::NotFound(path)),
         },
+        Ok(FileContent::EmbeddedPicture(kind, bytes)) => {
+            ([CACHE_MEDIA], [(header::CONTENT_TYPE, format!("image/{kind}"))], bytes).into_response()
+        }
         Ok(FileContent::RedactedText(text)) => {
             ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], text).into_response()
         }

@@ -1,5 +1,7 @@
 //! Refuses requests from other websites, and adds security headers. The viewer has no login to do that.
 
+use std::net::Ipv4Addr;
+
 use axum::extract::Request;
 use axum::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use axum::http::{Method, StatusCode};
@@ -63,7 +65,9 @@ fn is_loopback(host: &str) -> bool {
         Some((name, port)) if port.parse::<u16>().is_ok() => name,
         _ => host,
     };
-    matches!(name.to_ascii_lowercase().as_str(), "localhost" | "127.0.0.1" | "[::1]")
+    name.eq_ignore_ascii_case("localhost")
+        || name == "[::1]"
+        || name.parse().is_ok_and(|address: Ipv4Addr| address.is_loopback())
 }
 
 #[cfg(test)]

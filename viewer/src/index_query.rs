@@ -18,6 +18,10 @@ use crate::runs_folder::{IndexingProgress, RunsFolder};
 /// A page waits this long for the first indexing, and then shows a progress bar that reloads itself.
 const MAX_INDEXING_WAIT: Duration = Duration::from_secs(5);
 
+/// Lists the suite runs, and the other agents' runs that name a suite without being in a suite run.
+pub(crate) const SUITE_USES_SQL: &str = "SELECT suite_id, suite_run_id, started_at FROM suite_runs UNION ALL \
+    SELECT suite_id, NULL, started_at FROM runs WHERE origin = 'import' AND suite_id IS NOT NULL";
+
 #[derive(Template)]
 #[template(path = "indexing.html")]
 struct IndexingPage<'a> {

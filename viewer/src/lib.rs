@@ -57,6 +57,7 @@ use std::sync::Arc;
 use events::Redactor;
 use export::feedback::Repository;
 use index::{Progress, StoreLocation};
+use otlp::TraceReceiver;
 use query::{QueryError, QueryRunner};
 pub use replay_checks::{ElementCheck, ElementLocator, ReplayCheck, ReplayCheckGroup, ReplayCheckSource};
 pub use report::HtmlReport;
@@ -80,6 +81,8 @@ pub struct ViewerSettings {
     pub replay_checks: ReplayCheckSource,
     /// The runner of the SQL that users write. By default, it uses this process.
     pub query_runner: QueryRunner,
+    /// The receiver whose OTLP routes are served on the viewer's port.
+    pub receiver: Option<TraceReceiver>,
 }
 
 impl ViewerSettings {
@@ -90,6 +93,7 @@ impl ViewerSettings {
             issue_repository: None,
             replay_checks,
             query_runner: QueryRunner::in_process(),
+            receiver: None,
         }
     }
 }
@@ -136,6 +140,12 @@ impl Viewer {
     /// the loopback address.
     pub async fn serve(self, listener: TcpListener) -> Infallible {
         self.folder.prepare_in_background();
-        http_server::serve(listener, routes::router(self.folder)).await
+        let needs_grpc = self.folder.settings.receiver.is_some();
+        let routes = routes::router(self.folder);
+        if needs_grpc {
+            http_server::serve_with_http2(listener, routes).await
+        } else {
+            http_server::serve(listener, routes).await
+        }
     }
 }

@@ -7,6 +7,7 @@ use axum::extract::{DefaultBodyLimit, MatchedPath, Request};
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::routing::{get, post};
+use otlp::TraceReceiver;
 use tracing::{Instrument, debug_span};
 
 use crate::runs_folder::RunsFolder;
@@ -40,6 +41,7 @@ pub(crate) fn router(folder: Arc<RunsFolder>) -> Router {
             get(live::stream_changes).with_state(live::MonitorRegistry::new(folder.clone())),
         )
         .route("/api/feedback", post(api::add_note))
+        .merge(folder.settings.receiver.as_ref().map(TraceReceiver::routes).unwrap_or_default())
         .fallback(get(files::redirect_python_url))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(axum::middleware::from_fn(guard::guard_request))

@@ -23,9 +23,8 @@ impl Screenshot {
     /// Looks for the screenshot of `screen` among the `files` of the run at `path`.
     pub fn find(files: Option<&RunFiles>, path: &str, screen: Option<&ScreenSeen>) -> Self {
         let Some(name) = screen.and_then(|screen| screen.screenshot.as_ref()) else { return Self::NotTaken };
-        let has_image = |files: &RunFiles| {
-            files.locate(name).map_or_else(|_| files.lists_media(name), |(_, size)| size > 0)
-        };
+        let has_image =
+            |files: &RunFiles| files.size_of(name).map_or_else(|_| files.lists_media(name), |size| size > 0);
         if files.is_some_and(has_image) {
             Self::Available(urls::file(path, name))
         } else {

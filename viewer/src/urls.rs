@@ -30,6 +30,10 @@ pub(crate) fn step(path: &str, step: impl Display) -> String {
     format!("{}?step={step}", run(path))
 }
 
+pub(crate) fn span(path: &str, span_id: &str) -> String {
+    with_query(&run(path), &[("tab", "spans"), ("span", span_id)])
+}
+
 pub(crate) fn suite_run(path: &str) -> String {
     with_prefix("/suites/", path)
 }

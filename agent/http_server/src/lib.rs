@@ -8,6 +8,7 @@
 
 #![deny(missing_docs)]
 
+mod http2;
 mod request_body;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::serve::{Listener, ListenerExt};
+pub use http2::serve_with_http2;
 use hyper::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;

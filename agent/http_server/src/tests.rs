@@ -85,3 +85,13 @@ async fn a_stopped_server_answers_the_request_in_progress_and_no_other() {
     client.read_to_string(&mut response).await.unwrap();
     assert_eq!(response.matches("late").count(), 1, "{response}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_http2_client_that_stalls_is_dropped() {
+    for start in ["PRI", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"] {
+        let (mut client, server) = tokio::io::duplex(BUFFER_BYTES);
+        client.write_all(start.as_bytes()).await.unwrap();
+        let serving = http2::serve_http2_connection(server, Router::new(), CancellationToken::new());
+        timeout(http2::MAX_CONNECTION_AGE + STALL_LIMIT * 2, serving).await.expect(start);
+    }
+}

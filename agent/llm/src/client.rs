@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use events::PriceTiers;
 use events::{Json, LlmFailed, LlmReplied, Price, Usage};
 use parking_lot::{Mutex, MutexGuard};
 use reqwest::RequestBuilder;
@@ -13,7 +14,6 @@ use crate::attempt_error::AttemptError;
 use crate::capabilities::{Capabilities, RequestAdjustment, RequestFeatures};
 use crate::error_message::{choose_hint, format_message, redact_url};
 use crate::partial_reply::PartialReply;
-use crate::prices::{PriceTiers, billed_cost};
 use crate::profile::{ProfileSettings, Vendor};
 use crate::prompt::Prompt;
 use crate::protocol::Protocol;
@@ -262,4 +262,14 @@ fn cut_off_after_bytes(failure: &AttemptError, partial: &PartialReply) -> Option
 /// Converts to milliseconds, rounded down to a whole microsecond.
 fn millis(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1000.0
+}
+
+/// Returns what OpenRouter billed, in US dollars. If the user brought their own key for the upstream
+/// provider, `cost` is only OpenRouter's fee, so the upstream cost is added.
+fn billed_cost(raw_usage: &serde_json::Value) -> Option<f64> {
+    let upstream = match raw_usage["is_byok"].as_bool() {
+        Some(true) => raw_usage["cost_details"]["upstream_inference_cost"].as_f64()?,
+        _ => 0.0,
+    };
+    Some(raw_usage["cost"].as_f64()? + upstream)
 }

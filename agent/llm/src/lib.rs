@@ -45,7 +45,6 @@ mod family;
 mod framing;
 mod http;
 mod partial_reply;
-mod prices;
 mod profile;
 mod prompt;
 mod protocol;
@@ -56,9 +55,9 @@ mod text_tool_calls;
 
 pub use client::{CallProgress, Client};
 pub use error::{Error, ErrorKind};
+pub use events::Prices;
 pub use family::{Coordinates, ModelTraits};
 pub use http::{crypto_provider, http_client};
-pub use prices::Prices;
 pub use profile::{KEY_VARIABLES, Profile, ProfileError};
 pub use reply::{Reply, ReplyDefect};
 pub use request::{ContentPart, Message, ModelRequest, Tool};

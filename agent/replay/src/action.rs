@@ -132,7 +132,7 @@ pub(crate) fn actions_of(
         timed_actions.push((tool.map_or(timed_op.at, |tool| tool.started_at), action));
     }
     for tool in &step.tools {
-        let has_succeeded = tool.outcome.as_ref().is_some_and(|outcome| outcome.ok);
+        let has_succeeded = tool.outcome.as_ref().is_some_and(|outcome| outcome.has_succeeded());
         if tool.call.tool() == Some(ToolName::Wait) && has_succeeded {
             timed_actions.push((tool.started_at, RecordedAction::Wait { seconds: seconds_waited(tool) }));
         }

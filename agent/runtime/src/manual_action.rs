@@ -97,7 +97,7 @@ impl<'a> ManualAction<'a> {
         let outcome = outcome.await;
         recorder.emit(Body::ToolReturned(ToolReturned {
             call_id,
-            ok: outcome.is_ok(),
+            ok: Some(outcome.is_ok()),
             result: Some(outcome.as_ref().map_or_else(ManualActionError::to_string, String::clone)),
             duration_ms: Some(millis_since(began)),
         }));

@@ -103,7 +103,7 @@ impl<'a> SkillAttempt<'a> {
         };
         self.context.record(Body::ToolReturned(ToolReturned {
             call_id: self.call_id.clone(),
-            ok: result.is_ok(),
+            ok: Some(result.is_ok()),
             result: Some(text),
             duration_ms: Some(elapsed_ms(start)),
         }))

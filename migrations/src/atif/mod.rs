@@ -12,13 +12,18 @@ use events::{Problem, Screens};
 use crate::{Format, ImportedRun, Importer, RunSource, RunStorage};
 use document::AtifTrajectory;
 
-const FORMAT: Format = Format { name: "atif", has_stable_run_uid: false, writes_every_named_file: false };
+const FORMAT: Format = Format {
+    name: "atif",
+    has_stable_run_uid: false,
+    writes_every_named_file: false,
+    is_converted_to_share: false,
+};
 
 pub(crate) struct AtifImporter;
 
 impl Importer for AtifImporter {
-    fn storage(&self) -> RunStorage {
-        RunStorage::File { extension: "json" }
+    fn storage(&self) -> &'static [RunStorage] {
+        &[RunStorage::File { extension: "json" }]
     }
 
     /// The version is optional and may come last in the file, so the keys of an agent and its steps count
@@ -35,7 +40,7 @@ impl Importer for AtifImporter {
         text.trim_start().starts_with('{') && (has_version() || has_typical_keys())
     }
 
-    fn import_run(&self, &RunSource { name, text, .. }: &RunSource) -> Result<ImportedRun, Problem> {
+    fn import_runs(&self, &RunSource { name, text, .. }: &RunSource) -> Result<Vec<ImportedRun>, Problem> {
         let trajectory: AtifTrajectory = serde_json::from_str(text).map_err(|error| {
             // The parser's own message would quote the text, which is not redacted.
             let message = if error.is_eof() { "is cut short" } else { "is not valid ATIF" };
@@ -47,12 +52,12 @@ impl Importer for AtifImporter {
             return Err(Problem::in_file(name, format!("is {version}, and this release reads only ATIF-v1")));
         }
         let events = translate::translate(name, &trajectory);
-        Ok(ImportedRun {
+        Ok(vec![ImportedRun {
             format: FORMAT,
             events,
             screens: Screens::new(),
             problems: Vec::new(),
             is_live: false,
-        })
+        }])
     }
 }

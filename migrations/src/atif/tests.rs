@@ -63,7 +63,7 @@ fn each_turn_of_the_agent_is_a_step() {
     assert_eq!(step.thought(), Some("Tapping"));
     assert_eq!(step.screen.as_ref().unwrap().value.screenshot.as_deref(), Some("1.png"));
     let outcomes: Vec<_> =
-        step.tools.iter().map(|tool| tool.outcome.as_ref().map(|outcome| outcome.ok)).collect();
+        step.tools.iter().map(|tool| tool.outcome.as_ref().and_then(|outcome| outcome.ok)).collect();
     assert_eq!(outcomes, [None, Some(false)]);
     assert_eq!(step.agent_notices[0].value.kind, AgentNoticeKind::Observation);
 }

@@ -34,6 +34,7 @@ pub(super) fn translate(file_name: &str, trajectory: &AtifTrajectory) -> Vec<Eve
         app_version: exported_text("app_version"),
         model: agent.model_name.clone(),
         producer: Some(producer.trim().to_owned()),
+        lacks_device_ops: true,
         is_untimed: first_time.is_none(),
         ..RunStarted::default()
     };
@@ -177,7 +178,9 @@ impl AtifTranslator<'_> {
                 let result = results.remove(position);
                 let returned = ToolReturned {
                     call_id: call.tool_call_id.clone(),
-                    ok: result.extra["ok"] != false && result.extra["is_error"] != true,
+                    ok: result.extra["ok"]
+                        .as_bool()
+                        .or(result.extra["is_error"].as_bool().map(|is_error| !is_error)),
                     result: result.content.as_ref().and_then(MessageContent::text),
                     duration_ms: result.extra["duration_ms"].as_f64(),
                 };

@@ -19,18 +19,23 @@ mod verdict;
 use std::path::Path;
 
 use chrono::{TimeDelta, Utc};
-use events::{Log, Problem, RunFiles, Timestamp};
+use events::{Log, Problem, RunFiles, TRACE_LOG, Timestamp};
 use suite::SuiteFiles;
 
 use crate::{Format, ImportedRun, ImportedSuiteRun, Importer, META_FILE, REPORT_FILE, RunSource, RunStorage};
 
-const FORMAT: Format = Format { name: "1.0", has_stable_run_uid: false, writes_every_named_file: false };
+const FORMAT: Format = Format {
+    name: "1.0",
+    has_stable_run_uid: false,
+    writes_every_named_file: false,
+    is_converted_to_share: false,
+};
 
 pub(crate) struct PythonImporter;
 
 impl Importer for PythonImporter {
-    fn storage(&self) -> RunStorage {
-        RunStorage::Folder
+    fn storage(&self) -> &'static [RunStorage] {
+        &[RunStorage::Folder { log: TRACE_LOG }]
     }
 
     /// The tool's lines carry no version, so any log that another importer has not claimed is taken to be
@@ -39,13 +44,13 @@ impl Importer for PythonImporter {
         true
     }
 
-    fn import_run(&self, source: &RunSource) -> Result<ImportedRun, Problem> {
+    fn import_runs(&self, source: &RunSource) -> Result<Vec<ImportedRun>, Problem> {
         let suite = source.suite_run.and_then(ImportedSuiteRun::state::<SuiteFiles>);
         let mut imported = run::import_run(source.files, source.text, suite);
         if source.has_invalid_bytes {
             imported.problems.push(Log::invalid_bytes(source.name));
         }
-        Ok(imported)
+        Ok(vec![imported])
     }
 
     fn import_suite_run(&self, files: &RunFiles) -> Option<ImportedSuiteRun> {

@@ -133,7 +133,7 @@ fn a_suite_run_is_read_from_its_report_and_informs_its_cases() {
     for (name, case_id, status) in
         [("buy_0000000a", "buy", Status::Passed), ("a_b_0000000b", "a/b", Status::Interrupted)]
     {
-        let case = import_run(&folder.files(&format!("cases/{name}")), None, Some(&imported)).unwrap();
+        let case = import_run(&folder.files(&format!("cases/{name}")), Some(&imported)).unwrap();
         let run = Run::fold(&case.events);
         assert_eq!(run.status(), status);
         let case = run.started.case.unwrap();

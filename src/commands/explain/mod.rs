@@ -8,7 +8,7 @@ use events::{Blame, NoteAdded, Status};
 use index::StoreLocation;
 use runs::{LocationKind, MediaChoice, NoteError, open_redacted_run};
 
-use super::runs_folder::{known_secrets, locate_anywhere, newest_in};
+use super::runs_folder::{imported_baseline_of, known_secrets, locate_anywhere, newest_in};
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::{counted, print_stderr, print_stdout, printable_lines, wording};
 
@@ -127,7 +127,8 @@ impl From<CompareError> for CliError {
 pub async fn show(ShowArguments { run, output }: ShowArguments) -> CliResult {
     let secrets = known_secrets(output.source.config.as_deref())?;
     let location = newest_in(output.source.locate(run).await?, &secrets).await?;
-    output.print(&Report::show(&location.selection(), &secrets)?)
+    let baseline = imported_baseline_of(&location, &secrets).await?;
+    output.print(&Report::show(&location.selection(), baseline.as_ref(), &secrets)?)
 }
 
 pub async fn compare(CompareArguments { a, b, output }: CompareArguments) -> CliResult {

@@ -14,7 +14,7 @@ use runtime::Listener;
 use serde_json::Value;
 use tokio::task::block_in_place;
 
-use crate::commands::runs_folder::newest_in;
+use crate::commands::runs_folder::{imported_baseline_of, newest_in};
 use crate::error::CliError;
 use crate::sinks::Telemetry;
 use crate::terminal::{ConsoleLog, RunPrinter};
@@ -103,7 +103,9 @@ impl Backend for StoreBackend {
             ExplainRequest::Show(named) => {
                 let location = self.location()?.select(&named.path).map_err(CliError::from)?;
                 let newest = newest_in(location, &self.secrets).await?;
-                block_in_place(|| Report::show(&newest.selection(), &self.secrets)).map_err(CliError::from)?
+                let baseline = imported_baseline_of(&newest, &self.secrets).await?;
+                block_in_place(|| Report::show(&newest.selection(), baseline.as_ref(), &self.secrets))
+                    .map_err(CliError::from)?
             }
         };
         Ok(serde_json::json!(report))

@@ -203,7 +203,8 @@ fn page_of(step: &Step, elements: &[Element]) -> u64 {
 
 /// Returns the calls of `step` that acted and did not fail, each after its description.
 fn actions_of(step: &Step) -> Vec<(String, Option<&ToolCalled>)> {
-    let done = step.tools.iter().filter(|tool| tool.outcome.as_ref().is_none_or(|outcome| outcome.ok));
+    let done =
+        step.tools.iter().filter(|tool| tool.outcome.as_ref().is_none_or(|outcome| !outcome.has_failed()));
     done.filter_map(|tool| Some((describe_action(&tool.call, step)?, Some(&tool.call)))).collect()
 }
 

@@ -130,6 +130,7 @@ bodies! {
     "agent_notice" => AgentNotice(AgentNotice),
     "usage_adjusted" => UsageAdjusted(UsageAdjusted),
     "checkpoint_judged" => CheckpointJudged(CheckpointJudged),
+    "span_recorded" => SpanRecorded(Box<SpanRecorded>),
     "run_finished" => RunFinished(RunFinished),
     "suite_started" => SuiteStarted(Box<SuiteStarted>),
     "case_assigned" => CaseAssigned(Box<CaseAssigned>),

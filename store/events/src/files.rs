@@ -3,10 +3,11 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use crate::folder_handle::FolderHandle;
+use crate::{EmbeddedPicture, decode_picture};
 
 /// The file name of a run's log.
 pub const TRACE_LOG: &str = "trace.jsonl";
@@ -62,9 +63,19 @@ impl RunFiles {
         self.listed_media.get_or_init(|| read_list().unwrap_or_default()).contains(name)
     }
 
-    /// Returns true if the run has the file `name`, whether it is on disk or is still to be fetched.
+    /// Returns true if the run has the file `name`, whether it is on disk, inside another file, or still to be fetched.
     pub fn has(&self, name: &str) -> bool {
-        self.locate(name).is_ok() || self.lists_media(name)
+        self.size_of(name).is_ok() || self.lists_media(name)
+    }
+
+    /// Returns the bytes that the file or embedded picture `name` takes on disk.
+    pub fn size_of(&self, name: &str) -> io::Result<u64> {
+        match EmbeddedPicture::parse(name) {
+            Some(EmbeddedPicture { file, bytes, .. }) => {
+                self.locate(file).map(|_| bytes.end.saturating_sub(bytes.start))
+            }
+            None => self.locate(name).map(|(_, size)| size),
+        }
     }
 
     /// Returns true if `name` is a relative path, written with `/`, that has no `.` or `..` in it.
@@ -122,7 +133,7 @@ impl RunFiles {
         Ok(false)
     }
 
-    /// Reads the file `name`, and fails if it is over 512 MiB.
+    /// Reads the file or [`EmbeddedPicture`] `name`, and fails if it is over 512 MiB.
     ///
     /// It reads only as many bytes as the file had at the start, so a growing log cannot keep a reader busy.
     pub fn read(&self, name: &str) -> io::Result<Vec<u8>> {
@@ -153,7 +164,17 @@ impl RunFiles {
     }
 
     fn read_within_limit(&self, name: &str) -> io::Result<Vec<u8>> {
-        let (file, size) = self.open(name)?;
+        let Some(picture) = EmbeddedPicture::parse(name) else {
+            let (file, size) = self.open(name)?;
+            return Self::read_bytes(file, size);
+        };
+        let (mut file, size) = self.open(picture.file)?;
+        file.seek(SeekFrom::Start(picture.bytes.start))?;
+        let base64 = Self::read_bytes(file, picture.bytes.end.min(size).saturating_sub(picture.bytes.start))?;
+        decode_picture(&base64, picture.kind).ok_or_else(|| io::Error::other("it is not a picture"))
+    }
+
+    fn read_bytes(file: File, size: u64) -> io::Result<Vec<u8>> {
         if size > MAX_FILE_MIB << 20 {
             return Err(io::Error::new(
                 ErrorKind::FileTooLarge,

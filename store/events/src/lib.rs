@@ -12,18 +12,21 @@
 //! - An [`Action`] is something that can be done to a phone, and a [`Screen`] holds the [`Element`]s that the phone
 //!   showed. [`normalize`], [`contains_word`], [`quotations`] and [`find_times`] are the shared rules for reading
 //!   the text of a screen or a checkpoint.
+//! - [`Prices`] gives the cost of a model call, both for our own agent and for imported runs.
 //!
 //! This crate depends on no other crate of the workspace.
 
 #![deny(missing_docs)]
 
 mod action;
+mod embedded_picture;
 mod event;
 mod files;
 mod fold;
 mod folder_handle;
 mod json;
 mod log;
+mod prices;
 mod problem;
 mod redaction;
 mod screen;
@@ -33,6 +36,7 @@ mod text_values;
 mod vocabulary;
 
 pub use action::{Action, ActionKind, Key, Orientation, Point, Text, UnknownKey};
+pub use embedded_picture::{EmbeddedPicture, PictureType, decode_picture};
 pub use event::{
     Body, Event, Timestamp, format_timestamp, format_with_offset, is_in_the_future, millis_before,
 };
@@ -43,8 +47,10 @@ pub use fold::{
 };
 pub use json::{Json, JsonField, JsonSlice};
 pub use log::{
-    Log, LogWriter, NewerFormat, WriteError, has_had_a_writer, is_being_written, is_locked, read_log,
+    Log, LogWriter, NewerFormat, WriteError, encode_log, has_had_a_writer, is_being_written, is_locked,
+    read_log,
 };
+pub use prices::{MODEL_TABLE_JSON, PriceTiers, Prices, TokenPrice, parse_regex};
 pub use problem::{Problem, find_cause, root_cause};
 pub use redaction::{
     PASSWORD_PLACEHOLDER, Redactor, SECRET_PREFIX, detect_passwords, is_password_field,

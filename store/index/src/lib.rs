@@ -41,7 +41,7 @@ pub use team::{
 /// The version of the code that derives rows from logs. Segments of an older version are derived again.
 ///
 /// Raise it with any change to the tables, the fold, the migrations or the redaction.
-pub(crate) const INDEX_VERSION: u32 = 8;
+pub(crate) const INDEX_VERSION: u32 = 9;
 
 /// A callback that receives the number of runs done so far, and the total.
 pub type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;

@@ -1,4 +1,6 @@
-//! Sends runs as OpenTelemetry traces, logs and metrics over OTLP.
+//! Sends runs as OpenTelemetry traces, logs and metrics over OTLP, and receives other agents' traces.
+//!
+//! [`TraceReceiver`] and the module `receiver` do the receiving. All other modules send.
 //!
 //! [`OtlpSettings`] reads the standard `OTEL_*` variables. Runs reach an [`Exporter`] in one of two ways:
 //! [`LiveExporter`] sends them while they are recorded, and [`Backfill`] reads them from a folder.
@@ -29,6 +31,7 @@ mod metrics;
 mod pipeline;
 mod prometheus;
 mod queue;
+mod receiver;
 mod report;
 mod retry;
 mod run_slice;
@@ -43,5 +46,8 @@ pub use checkpoints::CheckpointOptions;
 pub use exporter::{ExportMode, Exporter, StartError};
 pub use live::{LiveExporter, LiveRun};
 pub use prometheus::FolderMetrics;
+#[cfg(fuzzing)]
+pub use receiver::decode_for_fuzzing;
+pub use receiver::{ReceiverError, ReceiverSettings, TraceReceiver};
 pub use report::{ExportReport, SignalReport};
 pub use settings::{OtlpSettings, SettingsError, Signal, header_secrets};

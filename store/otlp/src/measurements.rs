@@ -25,7 +25,8 @@ pub(crate) fn to_measurements(slice: &RunSlice) -> Vec<Measurement> {
         }
         for tool in &step.tools {
             let Some(outcome) = &tool.outcome else { continue };
-            let labels = [(names::TOOL, Some(tool.call.name.as_str())), error_label(outcome.ok, "tool")];
+            let labels =
+                [(names::TOOL, Some(tool.call.name.as_str())), error_label(!outcome.has_failed(), "tool")];
             list.add_duration(&names::TOOL_TIME, &labels, outcome.duration_ms);
         }
         for op in step.device_ops.iter().map(|op| &op.value) {

@@ -231,7 +231,11 @@ impl SpanBuilder<'_> {
             .with(names::REASONING_TOKENS, usage.reasoning_tokens)
             .with(names::ROLE, &call.role)
             .with("harmonyrun.cost_usd", call.cost_usd())
-            .with_if(call.is_sum, "harmonyrun.summed_calls", call.answered);
+            .with_if(call.is_sum, "harmonyrun.summed_calls", call.answered)
+            .with(
+                "harmonyrun.cut_off_after_bytes",
+                call.failure.as_ref().map(|failure| failure.cut_off_after_bytes),
+            );
         if self.allows_content {
             attributes = content::add_messages(attributes, call);
         }
@@ -270,7 +274,7 @@ impl SpanBuilder<'_> {
                 tool.outcome.as_ref().map(|outcome| &outcome.result),
             );
         let (end, error) = match &tool.outcome {
-            Some(outcome) if outcome.ok => (end_time(tool.started_at, outcome.duration_ms), None),
+            Some(outcome) if !outcome.has_failed() => (end_time(tool.started_at, outcome.duration_ms), None),
             Some(outcome) => (end_time(tool.started_at, outcome.duration_ms), Some(SpanError::TOOL)),
             None => (step_end, Some(SpanError::CUT_OFF)),
         };
@@ -299,6 +303,7 @@ impl SpanBuilder<'_> {
         let attributes = slice
             .case_attributes()
             .with(names::DEVICE_OPERATION, op.op.as_str())
+            .with("harmonyrun.device.acts", op.acts)
             .with("harmonyrun.device.transport", &op.transport)
             .with_if(self.allows_content, "harmonyrun.device.arguments", op.args.as_str());
         let parent_id =

@@ -12,6 +12,7 @@
 
 #[cfg(feature = "cluster")]
 pub mod cluster;
+mod imported_baseline;
 mod newest;
 mod output;
 mod retention;

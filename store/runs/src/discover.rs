@@ -11,13 +11,13 @@ use rayon::prelude::*;
 use twox_hash::XxHash64;
 
 use crate::layout::{
-    self, CASES_FOLDER, EXPORTED_FOLDER, INDEX_FOLDER, META_FILE, PRUNING_FOLDER, SCREEN_TEXT_FOLDER,
-    SUITE_LOG, SUITE_RUN_PREFIX, TRACE_LOG,
+    self, CASES_FOLDER, EXPORTED_FOLDER, INDEX_FOLDER, META_FILE, PRUNING_FOLDER, RECEIVER_FOLDER,
+    SCREEN_TEXT_FOLDER, SUITE_LOG, SUITE_RUN_PREFIX, TRACE_LOG,
 };
 use crate::stamp::StampBuilder;
-use crate::{Entry, EntryKind, RunId};
+use crate::{Entry, EntryKind, RunId, file_of_run};
 
-const SKIPPED_FOLDERS: [&str; 4] = [INDEX_FOLDER, EXPORTED_FOLDER, PRUNING_FOLDER, ".git"];
+const SKIPPED_FOLDERS: [&str; 5] = [INDEX_FOLDER, RECEIVER_FOLDER, EXPORTED_FOLDER, PRUNING_FOLDER, ".git"];
 
 /// The result of searching a folder.
 #[derive(Debug, Default)]
@@ -85,9 +85,13 @@ pub fn list_folder(root: &Path, path: &RunId) -> Option<(Vec<String>, Vec<Proble
     Some((folders, problems))
 }
 
-/// Returns true if `path` is a folder with a log, or a file that holds a whole run.
+/// Returns true if `path` is a folder with a log, a file that holds runs, or the path of a run in such a file.
 pub fn is_run(path: &Path) -> bool {
-    fs::symlink_metadata(path.join(TRACE_LOG)).is_ok() || migrations::is_run_file(path)
+    fs::symlink_metadata(path.join(TRACE_LOG)).is_ok()
+        || match file_of_run(path) {
+            Some(file) => migrations::is_run_file(file),
+            None => migrations::foreign_log_in(path).is_some(),
+        }
 }
 
 /// Returns true if `dir` is the folder of a suite run, in any format.

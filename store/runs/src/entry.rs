@@ -55,7 +55,9 @@ impl Entry {
     ///
     /// Any other entry was renamed in order to keep it, or was not recorded by us at all.
     pub fn has_recorded_name(&self) -> bool {
-        let is_random_id = |id: &str| id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
+        // A received run's name has its trace id.
+        let is_random_id =
+            |id: &str| matches!(id.len(), 8 | 32) && id.bytes().all(|digit| digit.is_ascii_hexdigit());
         let Some((_, rest)) = layout::split_time(self.path.name()) else { return false };
         self.path.local_time_in_name().is_some()
             && rest.strip_prefix('_').is_some_and(is_random_id)

@@ -30,13 +30,27 @@ pub fn record_change(dir: &Path) {
     let in_parent = || Some(dunce::canonicalize(dir.parent()?).ok()?.join(dir.file_name()?));
     let Some(dir) = dunce::canonicalize(dir).ok().or_else(in_parent) else { return };
     let entry = suite_run_of(&dir).unwrap_or(&dir);
-    for root in entry.ancestors().skip(1) {
-        if let Some(id) = RunId::from_path(root, entry)
-            && is_plain_file(&journal_path(root))
-            && let Ok(mut journal) = File::options().append(true).open(journal_path(root))
-        {
-            // One write appends the whole line, even if other processes append at the same time.
-            _ = journal.write_all(format!("{}\n", serde_json::json!(id)).as_bytes());
+    if let Some(parent) = entry.parent() {
+        record_changes(parent, &[entry]);
+    }
+}
+
+/// Works like [`record_change`] for many entries at once. Each is a canonical path below `folder`, and is not a case.
+pub fn record_changes(folder: &Path, entries: &[impl AsRef<Path>]) {
+    for root in folder.ancestors().filter(|root| is_plain_file(&journal_path(root))) {
+        let ids = entries.iter().filter_map(|entry| RunId::from_path(root, entry.as_ref()));
+        let lines: String = ids
+            .map(|id| {
+                format!(
+                    "{}
+",
+                    serde_json::json!(id)
+                )
+            })
+            .collect();
+        if let Ok(mut journal) = File::options().append(true).open(journal_path(root)) {
+            // One write appends whole lines, even if other processes append at the same time.
+            _ = journal.write_all(lines.as_bytes());
         }
     }
 }

@@ -14,6 +14,7 @@
 use std::path::{Path, PathBuf};
 
 pub use events::{FEEDBACK_LOG, SUITE_LOG, TRACE_LOG};
+pub use migrations::traces::RECEIVED_SPANS;
 pub use migrations::{META_FILE, REPORT_FILE};
 
 /// This folder of a root holds the index, which is derived from the runs and can be rebuilt.
@@ -24,6 +25,10 @@ pub const INDEX_LOCK_FILE: &str = "lock";
 pub const INDEX_JOURNAL_FILE: &str = "journal";
 /// This folder of a root records what each OTLP endpoint has received. It cannot be rebuilt.
 pub const EXPORTED_FOLDER: &str = ".exported";
+/// This folder of a root holds the runs that the OTLP receiver has made.
+pub const RECEIVED_FOLDER: &str = "received";
+/// This folder of a root holds what the OTLP receiver has acknowledged and has not put in a run yet.
+pub const RECEIVER_FOLDER: &str = ".receiver";
 /// A run is renamed to this before it is deleted, so that no reader finds half of it.
 pub const PRUNING_FOLDER: &str = ".pruning";
 

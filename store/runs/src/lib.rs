@@ -24,6 +24,7 @@
 
 #![deny(missing_docs)]
 
+mod convert;
 mod discover;
 mod entry;
 mod folder_name;
@@ -34,6 +35,7 @@ mod open;
 pub mod passes;
 pub mod retention;
 mod review;
+mod run_file;
 mod run_id;
 mod run_store;
 mod stamp;
@@ -44,13 +46,14 @@ mod test_root;
 mod unredacted;
 mod withdrawal;
 
+pub use convert::ConvertedRun;
 pub use discover::{Discovery, discover, discover_each, is_run, is_suite_run, list_folder, suite_run_of};
 pub use entry::{Entry, EntryKind};
 pub use folder_name::{fitting_name, folder_name};
 pub use location::{LocateError, Location, LocationKind, target_of};
-pub use migrations::Format;
+pub use migrations::{Format, READABLE_FORMATS, has_run_file_extension};
 pub use open::{
-    OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacted_by_writer,
+    OpenedRun, file_of_run, files_of, notes_path, open_redacted_run, open_run_redacted_by_writer,
     open_run_redacting_own_passwords,
 };
 pub use review::{EFFECTIVE_STATUS, InvalidNote, NoteError, RUNS_WITH_A_VERDICT, Review};

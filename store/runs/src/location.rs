@@ -4,7 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::layout::{CASES_FOLDER, INDEX_FOLDER, INDEX_LOCK_FILE};
-use crate::{Discovery, RunId, discover, is_run, is_suite_run, suite_run_of};
+use crate::run_file::{self, RunInFile};
+use crate::{
+    Discovery, Entry, READABLE_FORMATS, RunId, discover, file_of_run, is_run, is_suite_run, suite_run_of,
+};
 
 /// A folder is classified by this many of its children, which keeps the first page of a huge folder quick.
 const MAX_SAMPLED_CHILDREN: usize = 32;
@@ -16,7 +19,7 @@ pub enum LocateError {
     #[error("there is no folder {}", .0.display())]
     Missing(PathBuf),
     /// The path is a file that is neither a run nor a part of one.
-    #[error("{} is a file, not a folder of runs", .0.display())]
+    #[error("{} is not a folder of runs, and is in none of these formats: {READABLE_FORMATS}", .0.display())]
     NotAFolder(PathBuf),
     /// The path below the root cannot be written as a [`RunId`].
     #[error("the name of {} is not Unicode; rename it", .0.display())]
@@ -36,7 +39,7 @@ pub enum LocateError {
 pub enum LocationKind {
     /// The path is a folder that may hold any runs and suites.
     Root,
-    /// The path is the folder that holds the runs of one suite.
+    /// The path is the folder that holds the runs of one suite, or is a file that holds several runs.
     Suite,
     /// The path is one run of a suite.
     SuiteRun,
@@ -63,10 +66,13 @@ pub struct Location {
 impl Location {
     /// Locates `path`, which may also be a file of a run or suite run, such as its `trace.jsonl`.
     pub fn of(path: &Path) -> Result<Self, LocateError> {
-        let canonical = dunce::canonicalize(path).map_err(|source| match source.kind() {
-            io::ErrorKind::NotFound => LocateError::Missing(path.to_owned()),
-            _ => LocateError::Io { path: path.to_owned(), source },
-        })?;
+        let canonical =
+            run_file::canonicalize(path, |path| dunce::canonicalize(path)).map_err(|source| match source
+                .kind()
+            {
+                io::ErrorKind::NotFound => LocateError::Missing(path.to_owned()),
+                _ => LocateError::Io { path: path.to_owned(), source },
+            })?;
         let (dir, target) = target_of(canonical).ok_or_else(|| LocateError::NotAFolder(path.to_owned()))?;
         let as_own_root =
             || Self { root: dir.clone(), target, path: RunId::default(), confined_to: RunId::default() };
@@ -74,7 +80,7 @@ impl Location {
             return Ok(as_own_root());
         }
         // `outermost` is the suite, suite run or run that holds the target and is directly in the root.
-        let entry = suite_run_of(&dir).unwrap_or(&dir);
+        let entry = suite_run_of(&dir).or(file_of_run(&dir)).unwrap_or(&dir);
         let outermost =
             entry.parent().filter(|parent| classify(parent) == LocationKind::Suite).unwrap_or(entry);
         let has_index = |above: &&Path| above.join(INDEX_FOLDER).join(INDEX_LOCK_FILE).is_file();
@@ -82,7 +88,7 @@ impl Location {
         let root =
             indexed_root.or(outermost.parent()).ok_or_else(|| LocateError::NotAFolder(path.to_owned()))?;
         let may_search_root = indexed_root.is_some() || holds_only_runs(root);
-        if !may_search_root && target == LocationKind::Suite {
+        if !may_search_root && target == LocationKind::Suite && dir.is_dir() {
             return Ok(as_own_root());
         }
         let confined_to = if may_search_root { RunId::default() } else { id_within(root, outermost)? };
@@ -107,7 +113,13 @@ pub(crate) fn entries_at(root: &Path, path: &RunId) -> Discovery {
         Some(_) => path.suite_run().unwrap_or_default(),
         None => path.clone(),
     };
-    let mut found = discover(root, &below);
+    let in_file = RunInFile::at(&root.join(path)).map(RunInFile::is_one_of_several);
+    let mut found = discover(root, if in_file == Some(true) { path.parent() } else { &below });
+    let split = |entry: Entry| entry.split_by_run(root).unwrap_or_else(|| vec![entry]);
+    found.entries = found.entries.into_iter().flat_map(split).collect();
+    if in_file == Some(true) {
+        found.entries.retain(|entry| entry.path == *path);
+    }
     found.entries.sort_by(|left, right| left.path.time_in_name().cmp(&right.path.time_in_name()));
     found
 }
@@ -124,7 +136,11 @@ pub fn target_of(mut path: PathBuf) -> Option<(PathBuf, LocationKind)> {
     if path.ends_with(CASES_FOLDER) && path.parent().is_some_and(is_suite_run) {
         path.pop();
     }
-    let kind = classify(&path);
+    let kind = match RunInFile::at(&path).filter(|run| !run.is_one_of_several()).and_then(RunInFile::run_uids)
+    {
+        Some(uids) if uids.len() != 1 => LocationKind::Suite,
+        _ => classify(&path),
+    };
     Some((path, kind))
 }
 

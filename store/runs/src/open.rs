@@ -5,13 +5,14 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use events::{
-    Body, Event, FailureKind, Log, Problem, Redactor, Run, RunFiles, RunFinished, Screen, ScreenSeen,
+    Body, Event, FailureKind, Log, Origin, Problem, Redactor, Run, RunFiles, RunFinished, Screen, ScreenSeen,
     Screens, Status, Timed, detect_passwords, may_contain_unknown_password, read_log,
 };
 use migrations::{Format, ImportedRun, ImportedSuiteRun, import_run, import_suite_run, read_problem};
 
 use crate::layout::{FEEDBACK_LOG, TRACE_LOG};
-use crate::{RecordingNotes, SuiteRunFolder, suite_run_of};
+use crate::run_file::RunInFile;
+use crate::{RecordingNotes, RunId, SuiteRunFolder, suite_run_of};
 
 /// A run that has been read into memory, with at least its own passwords redacted.
 #[derive(Debug, Default)]
@@ -73,24 +74,17 @@ pub fn open_run_redacted_by_writer(path: &Path, secrets: &Redactor) -> Option<Op
 
 /// Returns the reader for the files that the events of the run at `path` name.
 pub fn files_of(path: &Path) -> RunFiles {
-    match (run_file_name(path), path.parent()) {
-        (Some(_), Some(parent)) => RunFiles::new(parent),
-        _ => RunFiles::new(path),
-    }
+    RunInFile::at(path).map_or_else(|| RunFiles::new(path), RunInFile::files)
 }
 
 /// Returns the path of the log that holds people's notes on the run at `path`.
 pub fn notes_path(path: &Path) -> PathBuf {
-    if run_file_name(path).is_some() {
-        path.with_added_extension(FEEDBACK_LOG)
-    } else {
-        path.join(FEEDBACK_LOG)
-    }
+    RunInFile::at(path).map_or_else(|| path.join(FEEDBACK_LOG), RunInFile::notes_path)
 }
 
-/// Returns the name of the run at `path`, if the run is one file and not a folder.
-fn run_file_name(path: &Path) -> Option<&str> {
-    path.file_name()?.to_str().filter(|_| migrations::has_run_file_extension(path) && path.is_file())
+/// Returns the file that holds the run at `path`, or `None` if the run is a folder.
+pub fn file_of_run(path: &Path) -> Option<&Path> {
+    RunInFile::at(path).map(|run| run.file)
 }
 
 pub(crate) fn import_suite_run_of(case: &Path) -> Option<ImportedSuiteRun> {
@@ -140,11 +134,12 @@ pub(crate) fn open_unfolded(
     suite_run: Option<&ImportedSuiteRun>,
     secrets: &Redactor,
 ) -> UnfoldedRun {
-    let files = files_of(path);
-    let notes_path = notes_path(path);
-    let notes_name = notes_path.file_name().unwrap_or_default().to_string_lossy();
-    let mut opened = match import_run(&files, run_file_name(path), suite_run) {
-        Ok(imported) => OpenedRun::new(imported, read_notes(&files, &notes_name)),
+    let in_file = RunInFile::at(path);
+    let files = in_file.map_or_else(|| RunFiles::new(path), RunInFile::files);
+    let imported = in_file.map_or_else(|| import_run(&files, suite_run), RunInFile::import);
+    let read_all_notes = || in_file.map_or_else(|| read_notes(&files, FEEDBACK_LOG), read_notes_beside_file);
+    let mut opened = match imported {
+        Ok(imported) => OpenedRun::new(imported, read_all_notes()),
         Err(problem) => OpenedRun::unreadable(problem),
     };
     if !secrets.is_empty() {
@@ -152,7 +147,8 @@ pub(crate) fn open_unfolded(
     }
 
     // The run's stamp changes if its notes or a side file appear, so those need not be listed.
-    let is_stamped = |name: &str| name == notes_name || migrations::run_side_files().any(|file| file == name);
+    let is_stamped =
+        |name: &str| name == FEEDBACK_LOG || migrations::run_side_files().any(|file| file == name);
     // A file that is only absent is no problem, so it need not be looked for again.
     let has_problem = |name: &str| opened.problems.iter().any(|problem| problem.file == name);
     let mut folders = HashSet::new();
@@ -175,6 +171,11 @@ impl OpenedRun {
     /// Returns the contents of the screen that `seen` names, if they were loaded.
     pub fn screen(&self, seen: &Timed<ScreenSeen>) -> Option<&Screen> {
         self.screens.get(&seen.seq)
+    }
+
+    /// Returns true if this is another agent's run that has failed. Its baseline is found through the index.
+    pub fn is_failed_import(&self) -> bool {
+        self.run.started.origin == Origin::Import && self.reviewed_status() == Status::Failed
     }
 
     fn new(ImportedRun { format, events, screens, mut problems, is_live }: ImportedRun, notes: Log) -> Self {
@@ -254,6 +255,17 @@ pub(crate) fn read_notes(files: &RunFiles, name: &str) -> Log {
         Err(error) => Err(read_problem(name, &error)),
     };
     log.unwrap_or_else(|problem| Log { events: Vec::new(), problems: vec![problem] })
+}
+
+fn read_notes_beside_file(run: RunInFile) -> Log {
+    let files = run.files();
+    let mut all = Log::default();
+    for name in run.all_notes_paths().iter().filter_map(|path| RunId::from_path(files.dir(), path)) {
+        let Log { events, problems } = read_notes(&files, &name);
+        all.events.extend(events);
+        all.problems.extend(problems);
+    }
+    all
 }
 
 #[cfg(test)]

@@ -108,7 +108,12 @@ impl OpenedRun {
     /// Redacts `note` and appends it to the notes of this run, which is at `path`. Returns the stored event.
     pub fn add_note(&self, path: &Path, step: Option<u32>, note: NoteAdded) -> Result<Event, NoteError> {
         let event = self.note_event(step, note)?;
-        let mut writer = LogWriter::open(&notes_path(path), self.redactor.clone())?;
+        let notes_path = notes_path(path);
+        if crate::file_of_run(path).is_some_and(|file| file != path) {
+            // An error shows when the log is opened.
+            _ = std::fs::create_dir(notes_path.with_file_name(""));
+        }
+        let mut writer = LogWriter::open(&notes_path, self.redactor.clone())?;
         let stored = writer.append(step, event.body)?;
         crate::journal::record_change(path);
         Ok(stored)

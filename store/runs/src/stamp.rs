@@ -9,6 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use twox_hash::XxHash64;
 
 use crate::layout::{FEEDBACK_LOG, SUITE_LOG, TRACE_LOG};
+use crate::run_file::RunInFile;
 use crate::{Entry, EntryKind, RunId, notes_path, suite_run_of};
 
 /// Returns a stamp that changes with the logs and summary files of the run in `dir`, and with its suite
@@ -93,15 +94,39 @@ impl StampBuilder {
             }
             self.add_notes(&path.join(FEEDBACK_LOG));
             Some(log)
-        } else if migrations::is_run_file(path) {
-            self.add_notes(&notes_path(path));
-            self.add_file("", path)
+        } else if let Some(run) = RunInFile::at(path) {
+            self.add_run_file(run)
+        } else if let Some(name) = migrations::foreign_log_in(path) {
+            self.add_notes(&path.join(FEEDBACK_LOG));
+            self.add_with_companions(&path.join(name))
         } else {
             None
         };
         let Some(log) = log else { return false };
         self.log_bytes += log.len();
         true
+    }
+
+    /// All runs of one file have the same stamp.
+    fn add_run_file(&mut self, run: RunInFile) -> Option<Metadata> {
+        if !migrations::is_run_file(run.file) {
+            return None;
+        }
+        self.add_notes(&notes_path(run.file));
+        let mut notes: Vec<_> =
+            run.notes_folder().read_dir().into_iter().flatten().flatten().map(|child| child.path()).collect();
+        notes.sort();
+        for path in notes {
+            self.add_notes(&path);
+        }
+        self.add_with_companions(run.file)
+    }
+
+    fn add_with_companions(&mut self, path: &Path) -> Option<Metadata> {
+        for name in migrations::companion_files(path) {
+            self.add_file(&name, &path.with_file_name(&name));
+        }
+        self.add_file("", path)
     }
 
     /// Does what [`Self::add_run`] does for the case `name`, and also adds that name.

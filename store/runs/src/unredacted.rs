@@ -41,7 +41,7 @@ pub fn open_unredacted_run(path: &Path) -> UnredactedRun {
     if opened.redactor.is_empty() {
         return opened;
     }
-    match import_run(&files_of(path), None, suite_run.as_ref()) {
+    match import_run(&files_of(path), suite_run.as_ref()) {
         Ok(ImportedRun { events, screens, .. }) => {
             UnredactedRun { run: Run::fold(&events), events, screens, ..opened }
         }

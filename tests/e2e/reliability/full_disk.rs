@@ -8,7 +8,8 @@ use simulator::Turn;
 
 use super::INCONSISTENCIES;
 use crate::support::suite::passing;
-use crate::support::{Lab, Output, assert_has, native};
+use crate::support::traces::{export_request, model_span};
+use crate::support::{Lab, Output, Sandbox, Server, assert_has, native, wait_until};
 
 struct SmallDisk(PathBuf);
 
@@ -99,4 +100,24 @@ fn a_compaction_reports_a_full_disk_and_queries_still_work() {
     }
     assert!(refusals > 8);
     assert_eq!(lab.rows(INCONSISTENCIES), json!([]));
+}
+
+#[test]
+#[ignore = "needs the right to mount"]
+fn a_receiver_asks_clients_to_retry_while_the_disk_is_full_and_loses_nothing() {
+    let sandbox = Sandbox::new();
+    let disk = SmallDisk::at(sandbox.root());
+    let server = Server::serve(&sandbox);
+    let send =
+        |id| server.post("/v1/traces", export_request(&[model_span(1, id, 1, &"word ".repeat(8000), "pay")]));
+    disk.fill(100_000);
+    let (refused, refusal) =
+        (2..100).map(|id| (id, send(id))).find(|(_, answer)| answer.status != 200).unwrap();
+    assert!(refused > 2, "no request was acknowledged");
+    assert_eq!(refusal.status, 503);
+    assert_has(&refusal.headers, "retry-after: 1");
+
+    disk.make_room();
+    wait_until(|| send(refused).status == 200);
+    wait_until(|| sandbox.rows("SELECT llm_calls, problems FROM runs") == json!([[refused - 1, null]]));
 }

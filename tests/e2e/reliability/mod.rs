@@ -4,6 +4,7 @@
 mod concurrent_use;
 #[cfg(target_os = "linux")]
 mod full_disk;
+mod killed_receiver;
 mod kills;
 #[cfg(target_os = "linux")]
 mod limits;

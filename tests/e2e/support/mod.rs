@@ -9,6 +9,7 @@ pub mod python;
 mod sandbox;
 mod server;
 pub mod suite;
+pub mod traces;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -13,7 +13,7 @@ use query::{MAX_RESULTS_PER_CASE, NEWEST_FIRST, QueryError, Snapshot, case_histo
 use recent_runs::RecentRuns;
 use serde::Deserialize;
 
-use crate::index_query::{query_index, query_values, traced};
+use crate::index_query::{SUITE_USES_SQL, query_index, query_values, traced};
 use crate::page::{Page, render};
 use crate::paging::Paging;
 use crate::runs_folder::RunsFolder;
@@ -26,8 +26,6 @@ const TREND_ORDER: [&str; 5] = ["newly_broken", "flaky", "always_failing", "fixe
 const MIN_RUNS_FOR_TREND: u64 = 5;
 
 const FAILURE_GROUPS_SQL: &str = "SELECT * FROM failure_groups";
-const SUITES_NEWEST_FIRST_SQL: &str =
-    "SELECT suite_id AS value FROM suite_runs GROUP BY 1 ORDER BY max(started_at) DESC NULLS LAST";
 /// The columns are named so that the query computes no others.
 const LARGEST_GROUPS_SQL: &str = "SELECT status, failure_kind, count, first_seen, last_seen, example_run_id, \
     example_reason FROM failure_groups LIMIT 10";
@@ -126,8 +124,10 @@ async fn load(snapshot: Snapshot, page: &Page) -> Result<HistoryPage<'_>, QueryE
 
 /// Loads the page without its failure groups.
 async fn load_suite<'a>(snapshot: &Snapshot, page: &'a Page) -> Result<HistoryPage<'a>, QueryError> {
-    let mut suite_ids: Vec<String> =
-        traced("suites", query_values(snapshot, SUITES_NEWEST_FIRST_SQL, &[])).await?;
+    let newest_first = format!(
+        "SELECT suite_id AS value FROM ({SUITE_USES_SQL}) AS uses GROUP BY 1 ORDER BY max(started_at) DESC NULLS LAST"
+    );
+    let mut suite_ids: Vec<String> = traced("suites", query_values(snapshot, &newest_first, &[])).await?;
     let suite_id = match page.parameter("suite") {
         "" => suite_ids.first().cloned().unwrap_or_default(),
         requested => requested.to_owned(),

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::filter::RunFilter;
 use crate::bars::{BarExtent, stack};
-use crate::index_query::{ValueRow, traced};
+use crate::index_query::{SUITE_USES_SQL, ValueRow, traced};
 use crate::page::Page;
 use crate::paging::Paging;
 
@@ -20,7 +20,6 @@ pub(crate) const RUN_COLUMNS: &str = "run_id, suite_run_id, suite_id, goal, stat
 const SUITE_RUN_COLUMNS: &str = "suite_run_id, suite_id, name, verdict, started_at, duration_ms, total, passed, \
     failed, errors, skipped, interrupted, running, not_run, flaky, input_tokens + output_tokens AS tokens, \
     unmetered_calls, cost_usd";
-const SUITES_SQL: &str = "SELECT suite_id, count(*) AS suite_runs FROM suite_runs GROUP BY 1 ORDER BY 1";
 
 #[derive(Deserialize)]
 pub(crate) struct RunRow {
@@ -121,7 +120,10 @@ impl HomeLists {
         let condition = filter.sql_with_placeholders();
         let query =
             ListQuery { snapshot: &snapshot, page, condition: &condition, parameters: &filter.values };
-        let suites = traced("suites", snapshot.rows::<SuiteRow>(SUITES_SQL, &[]));
+        let suites_sql = format!(
+            "SELECT suite_id, count(suite_run_id) AS suite_runs FROM ({SUITE_USES_SQL}) AS uses GROUP BY 1 ORDER BY 1"
+        );
+        let suites = traced("suites", snapshot.rows::<SuiteRow>(&suites_sql, &[]));
         let (suites, runs, suite_runs) = if filter.is_empty() {
             let suites_and_suite_runs = async {
                 let suites = suites.await?;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::State;
+use axum::http::header::{HOST, HeaderMap};
 use axum::response::Response;
 use events::{Problem, Status};
 use filter::RunFilter;
@@ -48,6 +49,8 @@ struct HomePage<'a> {
     page: &'a Page,
     folder_name: String,
     is_local: bool,
+    /// The address to which agents can send traces, if the viewer receives them.
+    otlp_endpoint: Option<String>,
     version: String,
     run_count: usize,
     problems: Vec<Problem>,
@@ -68,7 +71,11 @@ impl HomePage<'_> {
     }
 }
 
-pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> Result<Response, Response> {
+pub(crate) async fn show(
+    State(folder): State<Arc<RunsFolder>>,
+    page: Page,
+    headers: HeaderMap,
+) -> Result<Response, Response> {
     let filter = RunFilter::from_page(&page);
     let lists = query_index(&folder, &page, |snapshot| HomeLists::load(snapshot, &page, &filter)).await?;
     let mut problems = lists.snapshot.problems.to_vec();
@@ -87,11 +94,13 @@ pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> R
         }
     }
 
+    let host = headers.get(HOST).and_then(|host| host.to_str().ok());
     let condition = filter.sql_with_values();
     Ok(render(&HomePage {
         page: &page,
         folder_name: folder.location.surroundings().address(),
         is_local: folder.is_local(),
+        otlp_endpoint: folder.settings.receiver.as_ref().and(host).map(|host| format!("http://{host}")),
         version: live::root_version(lists.snapshot.stamp),
         run_count: lists.snapshot.run_count,
         problems,

@@ -107,10 +107,14 @@ impl<'a> StandaloneWriter<'a> {
                     let extension = file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
                     (format!("image/{}", extension.replace("jpg", "jpeg")), bytes)
                 }
+                Ok(FileContent::EmbeddedPicture(kind, bytes)) if embedded_bytes < MAX_EMBEDDED_BYTES => {
+                    (format!("image/{kind}"), bytes)
+                }
                 Ok(FileContent::RedactedText(text)) => {
                     ("text/plain;charset=utf-8".to_owned(), format::tail(&text, MAX_TEXT_BYTES).into())
                 }
-                Ok(FileContent::Media(_) | FileContent::Withheld(_)) | Err(OpenError::NotFound(_)) => {
+                Ok(FileContent::Media(_) | FileContent::EmbeddedPicture(..) | FileContent::Withheld(_))
+                | Err(OpenError::NotFound(_)) => {
                     continue;
                 }
                 Err(error @ OpenError::TeamStore(_)) => return Err(error.into()),

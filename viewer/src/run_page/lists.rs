@@ -41,7 +41,8 @@ pub(crate) fn is_low_level(event: &Event) -> bool {
 pub(crate) fn is_error(event: &Event) -> bool {
     match &event.body {
         Body::DeviceOp(op) => !op.ok,
-        Body::ToolReturned(outcome) => !outcome.ok,
+        Body::ToolReturned(outcome) => outcome.has_failed(),
+        Body::SpanRecorded(span) => span.ok == Some(false),
         Body::LlmFailed(_) => true,
         Body::AgentNotice(notice) => notice.kind == AgentNoticeKind::Error,
         _ => false,
@@ -106,6 +107,7 @@ fn summarize(event: &Event) -> String {
         Body::DeviceNotice(notice) => format!("{} {}", notice.kind, text(&notice.text)),
         Body::AgentNotice(notice) => format!("{} {}", notice.kind, notice.text),
         Body::RunFinished(finished) => format!("{} {}", finished.status, text(&finished.reason)),
+        Body::SpanRecorded(span) => format!("{} {}", span.name, text(&span.error)),
         Body::StepStarted(_) | Body::StepFinished(_) => String::new(),
         _ => serde_json::to_string(&event.data()).unwrap_or_default(),
     }

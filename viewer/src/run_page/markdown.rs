@@ -33,7 +33,7 @@ pub(crate) fn summarize_run(path: &str, run: &Run, page: &Page) -> String {
             lines.push(format!("   {thought}"));
         }
         for outcome in step.tools.iter().filter_map(|tool| tool.outcome.as_ref()) {
-            if !outcome.ok
+            if outcome.has_failed()
                 && let Some(result) = &outcome.result
             {
                 lines.push(format!("   ✗ {result}"));

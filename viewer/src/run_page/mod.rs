@@ -1,8 +1,11 @@
 //! The page of a run, which may be one attempt at a case.
 
+mod conversation;
 mod details;
 mod lists;
 mod markdown;
+mod span_details;
+mod span_list;
 mod step;
 mod step_list;
 mod timeline;
@@ -13,15 +16,21 @@ use analysis::NearbySuiteRuns;
 use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::Response;
+use conversation::{ConversationEntry, ConversationTab, preview};
 use details::{ConsoleTab, DetailsTab, ScreenRecording};
-use events::{Body, CheckpointJudged, NoteAdded, Problem, Run, Status, Step, Timestamp, Totals};
+use events::{Body, CheckpointJudged, NoteAdded, Origin, Problem, Run, Status, Step, Timestamp, Totals};
 use lists::{CallsTab, EventsTab};
+use query::Snapshot;
 use runs::layout::{DEVICE_LOGS, SCREENSHOTS_FOLDER};
 use runs::{OpenedRun, Review, suite_run_of};
+use span_details::SpanDetails;
+use span_list::{SpanList, SpansTab};
 use step::{ScreenTab, StepPanes, StepView};
 use step_list::{PhaseGroup, group_steps};
+use tokio::runtime::Handle;
 
 use crate::divergence::{ComparedRun, DivergenceView};
+use crate::index_query::query_index;
 use crate::page::{Page, render};
 use crate::paging::Paging;
 use crate::replay_checks::ReplayCheckGroup;
@@ -38,6 +47,8 @@ const STEPS_PER_CHUNK: usize = 50;
 events::string_enum! {
     /// The values of the `tab` parameter, in the order of the tabs.
     TabName {
+        Spans = "spans",
+        Conversation = "conversation",
         Steps = "steps",
         Screens = "screens",
         Calls = "calls",
@@ -51,6 +62,8 @@ events::string_enum! {
 enum Tab<'a> {
     /// The list of steps, and the selected step if the run has any.
     Steps(Vec<PhaseGroup<'a>>, Option<Box<StepView<'a>>>),
+    Spans(Box<SpansTab<'a>>),
+    Conversation(ConversationTab<'a>),
     Screens(Paging),
     Calls(CallsTab<'a>),
     Events(EventsTab),
@@ -59,7 +72,7 @@ enum Tab<'a> {
 }
 
 impl<'a> Tab<'a> {
-    /// Loads the tab that the `tab` parameter names. If there is no such tab, it loads the Steps tab.
+    /// Loads the tab that the `tab` parameter names. If there is no such tab, it loads the default one.
     fn load(folder: &RunsFolder, path: &str, opened: &'a OpenedRun, page: &Page) -> Self {
         let run = &opened.run;
         let steps_tab = || {
@@ -67,8 +80,15 @@ impl<'a> Tab<'a> {
             let groups = group_steps(opened, page, view.as_ref().map(|view| view.step.number));
             Self::Steps(groups, view.map(Box::new))
         };
-        match TabName::parse(page.parameter("tab")).unwrap_or(TabName::Steps) {
+        // A saved report always holds the Steps tab, and its script switches to any other.
+        let is_for_a_step = page.is_saved_report || !page.parameter("step").is_empty();
+        let default = if is_for_a_step { TabName::Steps } else { default_tab(run) };
+        match TabName::parse(page.parameter("tab")).unwrap_or(default) {
             TabName::Steps => steps_tab(),
+            TabName::Spans => {
+                SpansTab::new(run, path, page).map_or_else(steps_tab, |tab| Self::Spans(Box::new(tab)))
+            }
+            TabName::Conversation => Self::Conversation(ConversationTab::new(run, path, page)),
             TabName::Screens => Self::Screens(Paging::new(page, "page", SCREENS_PER_PAGE, run.steps.len())),
             TabName::Calls => Self::Calls(CallsTab::new(run, page)),
             TabName::Events => Self::Events(EventsTab::new(opened, page)),
@@ -86,6 +106,8 @@ impl<'a> Tab<'a> {
     fn name(&self) -> TabName {
         match self {
             Self::Steps(..) => TabName::Steps,
+            Self::Spans(_) => TabName::Spans,
+            Self::Conversation(_) => TabName::Conversation,
             Self::Screens(_) => TabName::Screens,
             Self::Calls(_) => TabName::Calls,
             Self::Events(_) => TabName::Events,
@@ -93,6 +115,18 @@ impl<'a> Tab<'a> {
             Self::Details(_) => TabName::Details,
         }
     }
+}
+
+/// Returns false for a plan, and for another agent's run that shows no sign of a phone.
+fn has_phone(run: &Run) -> bool {
+    let has_screens = run.steps.iter().any(|step| step.screen.is_some());
+    run.started.origin != Origin::Plan
+        && (run.started.origin != Origin::Import || has_screens || run.started.device.is_some())
+}
+
+fn default_tab(run: &Run) -> TabName {
+    let has_screenshots = run.steps.iter().any(|step| step::has_screenshot(step.screen.as_ref()));
+    if run.spans.is_empty() || has_screenshots { TabName::Steps } else { TabName::Spans }
 }
 
 /// A note or review that a person added.
@@ -125,6 +159,7 @@ struct RunPage<'a> {
     notes: Vec<NoteView<'a>>,
     thumbnails: Vec<Thumbnail>,
     recording: Option<ScreenRecording>,
+    has_phone: bool,
     has_console: bool,
     /// The names of the files in [`DEVICE_LOGS`] that exist in this run.
     device_logs: Vec<&'static str>,
@@ -161,6 +196,7 @@ impl<'a> RunPage<'a> {
             opened,
             run,
             totals: run.totals(),
+            has_phone: has_phone(run),
             has_console: ConsoleTab::find_owner(folder, path, suite_run.as_deref()).is_some(),
             suite_run,
             problems,
@@ -214,7 +250,13 @@ impl<'a> RunPage<'a> {
     }
 
     fn tab_names(&self) -> Vec<TabName> {
-        TabName::ALL.iter().copied().filter(|name| *name != TabName::Console || self.has_console).collect()
+        let is_offered = |name: &TabName| match name {
+            TabName::Spans | TabName::Conversation => !self.run.spans.is_empty(),
+            TabName::Screens => self.has_phone,
+            TabName::Console => self.has_console,
+            TabName::Steps | TabName::Calls | TabName::Events | TabName::Details => true,
+        };
+        TabName::ALL.iter().copied().filter(is_offered).collect()
     }
 
     /// Returns the number that is shown beside a tab's name, if it has one.
@@ -224,7 +266,8 @@ impl<'a> RunPage<'a> {
             TabName::Screens => Some(self.thumbnails.iter().filter_map(|step| step.screenshot.url()).count()),
             TabName::Calls => Some(self.totals.llm_calls as usize),
             TabName::Events => Some(self.opened.events.len()),
-            TabName::Console | TabName::Details => None,
+            TabName::Spans => Some(self.run.spans.len()),
+            TabName::Conversation | TabName::Console | TabName::Details => None,
         }
     }
 
@@ -249,7 +292,7 @@ pub(crate) async fn show(
     live::respond_with_live_page(folder, path, page, respond).await
 }
 
-/// Renders the whole page. With `part=step`, it renders only the panes that change from step to step.
+/// Renders the whole page. With `part=step` or `part=span`, it renders only the panes of the selected one.
 fn respond(folder: &RunsFolder, path: &str, page: &Page, version: String) -> Result<Response, OpenError> {
     let opened = folder.open_run(path)?;
     if page.parameter("part") == "step" {
@@ -257,12 +300,17 @@ fn respond(folder: &RunsFolder, path: &str, page: &Page, version: String) -> Res
             .ok_or_else(|| OpenError::NotFound(path.to_owned()))?;
         return Ok(render(&StepPanes { page, path, view: &view }));
     }
+    if page.parameter("part") == "span" {
+        let list = SpanList::new(&opened.run);
+        let row = list.find(page.parameter("span")).ok_or_else(|| OpenError::NotFound(path.to_owned()))?;
+        return Ok(render(&SpanDetails::new(&opened.run, row, path, page)));
+    }
     Ok(render(&RunPage::new(folder, path, &opened, page, version)))
 }
 
 /// A piece of a saved page that its script shows on demand, where a live page would ask the server.
 pub(crate) struct HtmlFragment {
-    /// The name by which `static/report.js` or `static/steps.js` finds the fragment.
+    /// The name by which the page's scripts find the fragment.
     pub name: String,
     pub html: String,
 }
@@ -299,6 +347,11 @@ pub(crate) fn render_with_fragments(
             }
         }
     }
+    for (position, row) in SpanList::new(&opened.run).rows.iter().enumerate() {
+        // A span's id comes from the log, so its position names the fragment.
+        let html = SpanDetails::new(&opened.run, row, path, page).render()?;
+        fragments.push(HtmlFragment { name: format!("span {position}"), html });
+    }
     Ok((html, fragments))
 }
 
@@ -329,6 +382,14 @@ fn find_divergence(
     subject: ComparedRun,
     suite_run: Option<&str>,
 ) -> Result<Option<DivergenceView>, StoreError> {
+    if suite_run.is_none() && subject.opened.is_failed_import() && !page.is_saved_report {
+        // Only the index knows the other runs of an imported case. The run is shown without them if it is not ready.
+        let find = |snapshot: Snapshot| async move { snapshot.baseline_of_imported_run(subject.path).await };
+        let Ok(Some(baseline)) = Handle::current().block_on(query_index(folder, page, find)) else {
+            return Ok(None);
+        };
+        return DivergenceView::against(folder, page, &baseline, subject);
+    }
     let (Some(suite_run), Some(case_id)) = (suite_run, NearbySuiteRuns::case_to_search(subject.opened))
     else {
         return Ok(None);

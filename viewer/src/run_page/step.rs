@@ -129,13 +129,14 @@ impl<'a> StepView<'a> {
     }
 }
 
-fn has_screenshot(seen: Option<&Timed<ScreenSeen>>) -> bool {
+pub(super) fn has_screenshot(seen: Option<&Timed<ScreenSeen>>) -> bool {
     seen.is_some_and(|seen| seen.value.screenshot.is_some())
 }
 
 /// Returns true for a `checkpoint` call that was accepted. The page shows its verdict in place of the call.
 fn is_accepted_checkpoint(tool: &ToolUse) -> bool {
-    tool.call.tool() == Some(ToolName::Checkpoint) && tool.outcome.as_ref().is_some_and(|outcome| outcome.ok)
+    tool.call.tool() == Some(ToolName::Checkpoint)
+        && tool.outcome.as_ref().is_some_and(|outcome| outcome.has_succeeded())
 }
 
 /// Splits the screen text into lines. A line that starts with an element's index gets that element's bounds.

@@ -1,28 +1,25 @@
-//! The built-in table of what is known about each family of models. Its data is in `models.json`.
+//! The built-in table of what is known about each family of models. Its data is in `models.json`, which
+//! is in the `events` crate because importers need its prices.
 
 mod traits;
 
 use std::sync::LazyLock;
 
+use events::{MODEL_TABLE_JSON, parse_regex};
 use regex::Regex;
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 pub use traits::{Coordinates, ModelTraits};
 pub(crate) use traits::{OpenAiProtocol, SendReasoning};
 
-use crate::Prices;
 use crate::profile::Vendor;
 
 pub(crate) static MODEL_TABLE: LazyLock<ModelTable> =
-    LazyLock::new(|| serde_json::from_str(include_str!("models.json")).expect("the table is valid"));
+    LazyLock::new(|| serde_json::from_str(MODEL_TABLE_JSON).expect("the table is valid"));
 
 #[derive(Deserialize)]
 pub(crate) struct ModelTable {
     families: Vec<ModelFamily>,
-    host_aliases: Vec<HostAlias>,
-    /// The built-in prices. `update_prices.py` writes them, and credits their source in `price_sources`.
-    pub prices: Prices,
 }
 
 /// One row of the table, which gives some traits to a group of models.
@@ -40,16 +37,6 @@ struct ModelFamily {
     traits: ModelTraits,
 }
 
-/// A group of hosts that charge the prices of another host.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct HostAlias {
-    #[serde(deserialize_with = "parse_regex")]
-    hosts: Regex,
-    /// The host whose prices apply. It is null for hosts that do not charge by the token.
-    prices_of: Option<String>,
-}
-
 impl ModelTable {
     /// Combines the traits of every row that applies. A later row overrides an earlier one.
     pub fn traits(&self, model: &str, vendor: Vendor) -> ModelTraits {
@@ -59,13 +46,27 @@ impl ModelTable {
             .filter(|family| family.vendor.is_none_or(|only| only == vendor) && family.models.is_match(&name))
             .fold(ModelTraits::default(), |earlier, family| family.traits.or(earlier))
     }
-
-    /// Returns the host whose prices apply at `host`, if the table lists them under another name.
-    pub fn pricing_host(&self, host: &str) -> Option<&str> {
-        self.host_aliases.iter().find(|alias| alias.hosts.is_match(host))?.prices_of.as_deref()
-    }
 }
 
-fn parse_regex<'de, D: Deserializer<'de>>(input: D) -> Result<Regex, D::Error> {
-    Regex::new(&String::deserialize(input)?).map_err(D::Error::custom)
+#[cfg(test)]
+mod tests {
+    use events::{Prices, Usage};
+
+    #[test]
+    fn current_models_have_a_price_that_covers_cached_tokens() {
+        let profile = crate::Profile::default();
+        let default = crate::profile::ProfileSettings::resolve(&profile, &|_| Some("key".into())).unwrap();
+        let usage = Usage { input_tokens: Some(1000), cached_tokens: Some(500), ..Usage::ZERO };
+        for (url, model) in [
+            (default.base_url.as_str(), default.model.as_str()),
+            ("https://api.anthropic.com", "claude-opus-5"),
+            ("https://api.openai.com", "gpt-6.2-sol"),
+            ("https://generativelanguage.googleapis.com", "gemini-3.8-flash"),
+            ("https://api.deepseek.com", "deepseek-flash"),
+            ("https://dashscope.aliyuncs.com", "qwen3-vl-plus"),
+        ] {
+            let price = Prices::default().find_tiers(&url.parse().unwrap(), model).price_for(&usage);
+            assert!(price.and_then(|price| price.cost(&usage, false)) > Some(0.0), "{model}");
+        }
+    }
 }

@@ -2,9 +2,8 @@
 
 use std::num::NonZeroU64;
 
+use events::TokenPrice;
 use serde::{Deserialize, Serialize};
-
-use crate::prices::TokenPrice;
 
 /// Facts about a model, from the built-in table or from a profile's `traits`. A field that is `None` is
 /// unspecified, so another source or a default decides.

@@ -64,7 +64,7 @@ fn describe_step(step: &Step) -> impl Iterator<Item = String> {
     let calls = step.tools.iter().filter_map(move |tool| {
         let outcome = tool.outcome.as_ref()?;
         let args = if tool.call.into_password_field { "" } else { tool.call.args.as_str() };
-        let mark = if outcome.ok { "" } else { "FAILED: " };
+        let mark = if outcome.has_failed() { "FAILED: " } else { "" };
         let result = outcome.result.as_deref().unwrap_or("");
         Some(format!("[{}] {} {args} -> {mark}{result}", page.map_or("?", String::as_str), tool.call.name))
     });

@@ -196,7 +196,7 @@ impl Replayer<'_, '_> {
         let duration_ms = Some(seconds * 1000.0);
         recorder.emit(Body::ToolReturned(ToolReturned {
             call_id,
-            ok: true,
+            ok: Some(true),
             result: Some(result.clone()),
             duration_ms,
         }));

@@ -217,7 +217,9 @@ impl ReplayHandover {
         let actions =
             calls.filter(|tool| tool.call.category().is_none_or(ToolCategory::may_change_the_screen));
         let results: Vec<_> = actions
-            .filter_map(|tool| tool.outcome.as_ref().filter(|outcome| outcome.ok)?.result.as_deref())
+            .filter_map(|tool| {
+                tool.outcome.as_ref().filter(|outcome| outcome.has_succeeded())?.result.as_deref()
+            })
             .collect();
         if results.is_empty() {
             return format!("{} The model judged that it holds.", self.reason);

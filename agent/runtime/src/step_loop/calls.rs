@@ -229,7 +229,7 @@ impl StepLoop<'_> {
         session.recorder.set_open_call(None);
         session.recorder.emit(Body::ToolReturned(ToolReturned {
             call_id: request.call_id.clone(),
-            ok: outcome.is_ok(),
+            ok: Some(outcome.is_ok()),
             result: Some(outcome.as_ref().map_or_else(ToolError::text, |output| &output.text).to_owned()),
             duration_ms: Some(millis_since(began)),
         }));

@@ -57,7 +57,7 @@ pub(super) fn as_turns(steps: &[Step], max_steps: usize) -> Vec<Message> {
         messages.extend(outcomes.map(|outcome| Message::ToolResult {
             call_id: outcome.call_id.clone(),
             text: outcome.result.clone().unwrap_or_default(),
-            is_error: !outcome.ok,
+            is_error: outcome.has_failed(),
         }));
         if reply.tool_calls.is_empty() {
             messages.push(Message::user("(No tool was called.)"));
@@ -95,7 +95,7 @@ fn describe_step(number: usize, step: &Step) -> String {
     }
     for tool in &step.tools {
         let Some(outcome) = &tool.outcome else { continue };
-        let mark = if outcome.ok { "" } else { "FAILED: " };
+        let mark = if outcome.has_failed() { "FAILED: " } else { "" };
         let result = shorten(outcome.result.as_deref().unwrap_or(""));
         lines.push(format!("{} {} -> {mark}{result}", tool.call.name, shorten(tool.call.args.as_str())));
     }
@@ -148,8 +148,12 @@ mod tests {
     fn step_that_remembers(information: usize) -> Step {
         let args = json!({"information": information}).into();
         let call = ToolCalled { name: "remember".into(), args, ..ToolCalled::default() };
-        let outcome =
-            ToolReturned { call_id: "t".into(), ok: true, result: Some("Noted.".into()), duration_ms: None };
+        let outcome = ToolReturned {
+            call_id: "t".into(),
+            ok: Some(true),
+            result: Some("Noted.".into()),
+            duration_ms: None,
+        };
         let tool = ToolUse { started_at: Default::default(), call, outcome: Some(outcome) };
         Step { tools: vec![tool], ..Step::default() }
     }

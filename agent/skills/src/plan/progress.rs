@@ -172,7 +172,7 @@ pub(super) fn apply_events(statuses: &mut HashMap<String, StepStatus>, events: &
                 }
             }
             Body::ToolReturned(returned) if returned.call_id == step.call_id => {
-                if returned.ok {
+                if returned.has_succeeded() {
                     let output = returned.result.as_deref().and_then(|text| serde_json::from_str(text).ok());
                     output.map_or(StepStatus::Unknown, StepStatus::Done)
                 } else if step.is_unconfirmed {
@@ -206,7 +206,12 @@ mod tests {
         };
         let returned = |call_id: &str, ok, result: &str| {
             let result = Some(result.to_owned());
-            Body::ToolReturned(ToolReturned { call_id: call_id.into(), ok, result, duration_ms: None })
+            Body::ToolReturned(ToolReturned {
+                call_id: call_id.into(),
+                ok: Some(ok),
+                result,
+                duration_ms: None,
+            })
         };
         let notice = |kind| Body::AgentNotice(AgentNotice { kind, text: String::new() });
         match word {

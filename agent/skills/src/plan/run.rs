@@ -257,7 +257,12 @@ impl PlanRun<'_> {
             ..ToolCalled::default()
         })))?;
         let result = Some(redact_json(output.clone(), self.passwords()).to_string());
-        context.record(Body::ToolReturned(ToolReturned { call_id, ok: true, result, duration_ms: None }))?;
+        context.record(Body::ToolReturned(ToolReturned {
+            call_id,
+            ok: Some(true),
+            result,
+            duration_ms: None,
+        }))?;
         Ok(output)
     }
 

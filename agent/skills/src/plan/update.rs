@@ -27,7 +27,7 @@ impl<'a> StepUpdate<'a> {
     pub fn from_event(event: &'a Event, run: &'a Run) -> Option<(&'a str, Self)> {
         let step = run.step(event.step?)?;
         let update = match &event.body {
-            Body::ToolReturned(returned) if returned.ok => {
+            Body::ToolReturned(returned) if returned.has_succeeded() => {
                 let tool = step.tools.iter().find(|tool| tool.call.call_id == returned.call_id);
                 let skill = tool.and_then(|tool| tool.call.skill.as_deref()).unwrap_or("");
                 Self::Succeeded { skill, duration_ms: returned.duration_ms }

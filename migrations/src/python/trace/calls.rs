@@ -159,8 +159,7 @@ impl<'a> TraceTranslator<'a> {
         }
         self.flush_pending_ops();
         let result = fields.take_text("summary").or_else(|| fields.take_text("error"));
-        let outcome =
-            ToolReturned { call_id, ok: fields.take("success").unwrap_or(false), result, duration_ms };
+        let outcome = ToolReturned { call_id, ok: fields.take("success"), result, duration_ms };
         self.push(ended_at, Body::ToolReturned(outcome), fields);
     }
 

@@ -14,7 +14,7 @@ pub use run::{
     CallDetails, DivergenceDetails, NoteReport, Notice, RunComparison, RunDiagnosis, RunReport, RunSummary,
     StepDetails,
 };
-use runs::{LocationKind, OpenError, RunSelection};
+use runs::{LocationKind, OpenError, RunId, RunSelection};
 use serde::Serialize;
 pub use suite_run::{CaseChange, FailureGroup, SuiteRunComparison, SuiteRunReport, SuiteRunSummary};
 pub use text::NumberFormats;
@@ -54,9 +54,15 @@ pub enum Report {
 
 impl Report {
     /// Reads and explains `selection`, which must be a run or a suite run.
-    pub fn show(selection: &RunSelection, secrets: &Redactor) -> Result<Self, OpenError> {
+    ///
+    /// The baseline of another agent's run is found through the index, so the caller gives it.
+    pub fn show(
+        selection: &RunSelection,
+        imported_baseline: Option<&RunId>,
+        secrets: &Redactor,
+    ) -> Result<Self, OpenError> {
         Ok(if selection.kind == LocationKind::Run {
-            Self::Run(Box::new(RunReport::read(selection, secrets)?))
+            Self::Run(Box::new(RunReport::read(selection, imported_baseline, secrets)?))
         } else {
             Self::SuiteRun(Box::new(SuiteRunReport::read(selection, secrets)?))
         })

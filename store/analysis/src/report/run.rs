@@ -126,6 +126,7 @@ pub struct RunComparison {
 impl RunReport {
     pub(super) fn read(
         RunSelection { store, path, .. }: &RunSelection,
+        imported_baseline: Option<&RunId>,
         secrets: &Redactor,
     ) -> Result<Self, OpenError> {
         let stored = StoredRun::open(store.as_ref(), path, secrets)?;
@@ -138,7 +139,8 @@ impl RunReport {
         let run = &stored.opened.run;
         let last_screen = run.deciding_step().and_then(|step| stored.opened.screen(step.screen.as_ref()?));
         Ok(Self {
-            diagnosis: stored.diagnose(&nearby, secrets)?,
+            diagnosis: stored
+                .diagnose_against(imported_baseline.or(nearby.baseline_for(&stored.opened)), secrets)?,
             steps: run.steps.iter().map(|step| stored.step_details(step)).collect(),
             last_screen_text: last_screen.and_then(|screen| screen.text.clone()),
             logs: layout::DEVICE_LOGS.iter().filter_map(|name| stored.file_address(name)).collect(),
@@ -194,7 +196,15 @@ impl<'a> StoredRun<'a> {
     }
 
     pub fn diagnose(&self, nearby: &NearbySuiteRuns, secrets: &Redactor) -> Result<RunDiagnosis, StoreError> {
-        let baseline = match nearby.baseline_for(&self.opened) {
+        self.diagnose_against(nearby.baseline_for(&self.opened), secrets)
+    }
+
+    fn diagnose_against(
+        &self,
+        baseline: Option<&RunId>,
+        secrets: &Redactor,
+    ) -> Result<RunDiagnosis, StoreError> {
+        let baseline = match baseline {
             Some(id) => Self::open(self.store, id, secrets).optional()?,
             None => None,
         };
@@ -215,9 +225,10 @@ impl<'a> StoredRun<'a> {
     }
 
     fn file_address(&self, name: &str) -> Option<String> {
-        // The files of a run that is one file are beside it.
-        let folder = if self.files.dir() == &*self.dir { self.id.as_str() } else { self.id.parent() };
-        self.files.has(name).then(|| self.store.address_of(&RunId::from(folder).join(name)))
+        // The files of a run that is in a file are beside it.
+        let levels_up = self.dir.ancestors().position(|above| above == self.files.dir())?;
+        let folder = (0..levels_up).fold(self.id.clone(), |id, _| id.parent().into());
+        self.files.has(name).then(|| self.store.address_of(&folder.join(name)))
     }
 
     fn summary(&self) -> RunSummary {
@@ -295,7 +306,7 @@ impl CallDetails {
             tool: call.name.clone(),
             args: call.args.to_value(),
             target: call.target.as_ref().map(|target| target.label().to_owned()),
-            ok: outcome.as_ref().map(|outcome| outcome.ok),
+            ok: outcome.as_ref().and_then(|outcome| outcome.ok),
             result: outcome.as_ref().and_then(|outcome| outcome.result.clone()),
         }
     }

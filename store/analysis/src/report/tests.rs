@@ -51,8 +51,8 @@ fn secrets() -> Redactor {
 #[test]
 fn show_explains_a_run_or_a_suite_run() {
     let days = TwoDays::new();
-    days.check("run", &Report::show(&days.locate("day2/cases/buy_0"), &secrets()).unwrap());
-    days.check("suite_run", &Report::show(&days.locate("day2"), &secrets()).unwrap());
+    days.check("run", &Report::show(&days.locate("day2/cases/buy_0"), None, &secrets()).unwrap());
+    days.check("suite_run", &Report::show(&days.locate("day2"), None, &secrets()).unwrap());
 }
 
 #[test]

@@ -20,8 +20,8 @@ impl Run {
     pub fn apply(&mut self, event: &Event) {
         self.apply_body(event);
         if !self.started.is_untimed {
-            let (first, last) = self.span.unwrap_or((event.ts, event.ts));
-            self.span = Some((first.min(event.ts), last.max(event.ts)));
+            let (first, last) = self.time_range.unwrap_or((event.ts, event.ts));
+            self.time_range = Some((first.min(event.ts), last.max(event.ts)));
         }
     }
 
@@ -88,6 +88,7 @@ impl Run {
             Body::CheckpointJudged(judged) => {
                 self.step_of(event).checkpoints.push(timed(event, None, judged))
             }
+            Body::SpanRecorded(span) => self.spans.push(timed(event, span.duration_ms, &**span)),
             Body::SuiteStarted(_)
             | Body::CaseAssigned(_)
             | Body::CaseFinished(_)

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::{
-    AgentNoticeKind, Basis, FailureKind, PhaseFinished, PhaseName, RunFinished, RunStarted, ScreenSeen,
-    Status, Step, Timed, Timestamp, Totals,
+    AgentNoticeKind, Basis, FailureKind, Origin, PhaseFinished, PhaseName, RunFinished, RunStarted,
+    ScreenSeen, SpanRecorded, Status, Step, Timed, Timestamp, Totals,
 };
 
 /// The bundle name of the home screen. Most runs pass through it, but it is never the app under test.
@@ -38,13 +38,15 @@ pub struct Run {
     pub outside_steps: Step,
     /// The screen after the last action.
     pub final_screen: Option<Timed<ScreenSeen>>,
+    /// The spans, if the run was made from a trace.
+    pub spans: Vec<Timed<SpanRecorded>>,
     /// How many steps the run had each time that it was resumed.
     pub resumed_after: Vec<usize>,
     /// The log's writer is still alive. Events cannot show this, so whoever opens the log sets it from the
     /// lock.
     pub is_live: bool,
     /// The earliest and latest time of any event.
-    pub(super) span: Option<(Timestamp, Timestamp)>,
+    pub(super) time_range: Option<(Timestamp, Timestamp)>,
     /// The text of each prompt block, by its hash.
     pub(super) block_texts: HashMap<String, Arc<str>>,
 }
@@ -72,23 +74,23 @@ impl Run {
 
     /// Returns the time of the earliest event, or `None` if the run has no events or no times.
     pub fn started_at(&self) -> Option<Timestamp> {
-        self.span.map(|(first, _)| first)
+        self.time_range.map(|(first, _)| first)
     }
 
     /// Returns `time`, which comes from one of the run's events, or `None` if the run has no real times.
     pub fn known_time(&self, time: Timestamp) -> Option<Timestamp> {
-        self.span.map(|_| time)
+        self.time_range.map(|_| time)
     }
 
     /// Returns the time of the latest event, or `None` if the run has no events or no times.
     pub fn last_event_at(&self) -> Option<Timestamp> {
-        self.span.map(|(_, last)| last)
+        self.time_range.map(|(_, last)| last)
     }
 
     /// Returns the recorded duration. A run without one gets the time from its first event to its last.
     pub fn duration_ms(&self) -> Option<f64> {
         let measured = self.finished.as_ref().and_then(|finished| finished.duration_ms);
-        measured.or(self.span.map(|(first, last)| millis_between(first, last)))
+        measured.or(self.time_range.map(|(first, last)| millis_between(first, last)))
     }
 
     /// Returns the step with this number, counted from 1.
@@ -104,7 +106,12 @@ impl Run {
 
     /// Adds up the run's model calls, tokens and cost.
     pub fn totals(&self) -> Totals {
-        Totals::of(self.steps_with_outside().flat_map(|step| &step.llm_calls))
+        let mut calls = self.steps_with_outside().flat_map(|step| &step.llm_calls).peekable();
+        // Another agent may have made calls that it did not record.
+        if self.started.origin == Origin::Import && calls.peek().is_none() {
+            return Totals::default();
+        }
+        Totals::of(calls)
     }
 
     /// Returns where a replay has stopped so far and what the agent did from there, or `None` if nothing was
@@ -156,6 +163,11 @@ impl Run {
     /// Counts the operations that acted on the phone.
     pub fn device_actions(&self) -> usize {
         self.steps_with_outside().flat_map(|step| &step.device_ops).filter(|op| op.value.acts).count()
+    }
+
+    /// Returns [`Run::device_actions`], or `None` if the run's source does not record them.
+    pub fn known_device_actions(&self) -> Option<usize> {
+        (!self.started.lacks_device_ops).then(|| self.device_actions())
     }
 
     /// Returns the model of the first call, or the configured model if no call names one.

@@ -166,15 +166,18 @@ impl Step {
         texts.filter_map(Option::as_deref).find(|text| !text.trim().is_empty())
     }
 
-    /// Returns whether every tool call succeeded, or `None` if none has returned.
+    /// Returns whether every tool call succeeded, or `None` if none has returned or the log does not say.
     /// For a step that calls a skill, only the last attempt counts.
     pub fn ok(&self) -> Option<bool> {
         if self.name.is_some() {
             let last_attempt = self.tools.iter().rfind(|tool| tool.call.parent.is_none())?;
-            return Some(last_attempt.outcome.as_ref()?.ok);
+            return last_attempt.outcome.as_ref()?.ok;
         }
-        let outcomes = self.tools.iter().filter_map(|tool| tool.outcome.as_ref());
-        outcomes.map(|outcome| outcome.ok).reduce(|all, ok| all && ok)
+        let outcomes = || self.tools.iter().filter_map(|tool| tool.outcome.as_ref());
+        if outcomes().any(ToolReturned::has_failed) {
+            return Some(false);
+        }
+        (outcomes().next().is_some() && outcomes().all(ToolReturned::has_succeeded)).then_some(true)
     }
 
     /// Returns the names and arguments of the step's tool calls as one text, such as `click {"index":4}`.

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
+use super::credentials::find_credentials;
 use super::redactor::{Redactor, Secret};
 use super::stated::stated_passwords;
 use crate::{
-    ActionKind, Body, Bounds, Case, Element, Event, Json, Screens, ToolCalled, ToolCategory, ToolName,
+    ActionKind, Body, Bounds, Case, Element, Event, Json, Origin, Screens, ToolCalled, ToolCategory, ToolName,
 };
 
 /// The text that replaces a password that has no name.
@@ -155,19 +156,19 @@ fn dots_length(elements: &[Element]) -> usize {
 /// Returns a redactor for the passwords of one run.
 ///
 /// A password is a value that the run typed, or was about to type, into a password field, or a value that its
-/// goal calls a password.
+/// goal calls a password. In another agent's run, anything that has the form of a key or a password counts too.
 pub fn detect_passwords(events: &[Event], screens: &Screens) -> Redactor {
     let typings = find_typings(events);
     let mut passages = goal_texts(events);
     let mut stated: Vec<_> = passages.iter().copied().flat_map(stated_passwords).collect();
     stated.extend(passwords_of_recording(events));
-    if typings.is_empty() && stated.is_empty() {
+    let mut secrets = if is_unredacted_import(events) { find_credentials(events) } else { Vec::new() };
+    if typings.is_empty() && stated.is_empty() && secrets.is_empty() {
         return Redactor::default();
     }
 
     let contexts = step_contexts(events, screens, &typings);
     let no_context = StepContext::default();
-    let mut secrets = Vec::new();
     for typing in &typings {
         if !typing.is_password(contexts.get(&typing.step).unwrap_or(&no_context)) {
             continue;
@@ -190,6 +191,11 @@ pub fn detect_passwords(events: &[Event], screens: &Screens) -> Redactor {
         }
     }
     Redactor::from_secrets(secrets).with_goal_lines(&passages)
+}
+
+fn is_unredacted_import(events: &[Event]) -> bool {
+    let Some(Body::RunStarted(started)) = events.first().map(|event| &event.body) else { return false };
+    started.origin == Origin::Import && !started.is_redacted
 }
 
 /// Returns the passwords that the recording typed, if `events` are those of a replay.

@@ -119,6 +119,11 @@ impl Redactor {
                 redact.free_texts([&mut judged.checkpoint]);
                 redact.free_texts(&mut judged.evidence);
             }
+            Body::SpanRecorded(span) => {
+                redact.labels([&mut span.name]);
+                redact.free_texts([&mut span.error, &mut span.input, &mut span.output].into_iter().flatten());
+                redact.json([&mut span.attributes, &mut span.events].into_iter().flatten());
+            }
             Body::RunFinished(finished) => {
                 redact.free_texts(&mut finished.reason);
                 redact.json(&mut finished.output);

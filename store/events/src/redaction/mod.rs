@@ -1,10 +1,12 @@
 //! Redaction, which keeps secrets out of everything that is stored or shown.
 //!
 //! A [`Redactor`] knows some secret values and replaces them with placeholders. The values come from the user's
-//! settings, from the text of a goal (`stated`), or from what a run typed into password fields (`detect`).
+//! settings, from the text of a goal (`stated`), from what a run typed into password fields (`detect`), or from their
+//! form in another agent's run (`credentials`).
 //! `event`, `json`, `file` and `folder` apply a redactor to each kind of data. If a damaged log may hold a password
 //! that cannot be identified, all of its free text is withheld (`withhold`).
 
+mod credentials;
 mod detect;
 mod event;
 mod file;

@@ -16,8 +16,19 @@ const MIN_LENGTH_ANYWHERE: usize = 6;
 const MIN_LENGTH_IN_SENTENCES: usize = 3;
 
 /// The texts before and after a typed value, in each form in which a tool call is written out.
-const TYPED_VALUE_DELIMITERS: [(&str, &str); 4] =
-    [("'text': '", "'"), (r#""text": ""#, "\""), (r#""text":""#, "\""), (r#"\"text\":\""#, r#"\""#)];
+const TYPED_VALUE_DELIMITERS: [(&str, &str); 10] = [
+    ("'text': '", "'"),
+    (r#""text": ""#, "\""),
+    (r#""text":""#, "\""),
+    (r#"\"text\":\""#, r#"\""#),
+    // droidrun's model writes its calls as Python or XML, and its macro describes them.
+    ("type(\"", "\""),
+    ("type('", "'"),
+    ("text=\"", "\""),
+    ("text='", "'"),
+    ("name=\"text\">", "<"),
+    ("text: '", "'"),
+];
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(super) struct Secret {

@@ -154,6 +154,12 @@ pub struct RunStarted {
     /// The run was imported from a source without times, so the times of its events mean nothing.
     #[serde(default, skip_serializing_if = "is_false")]
     pub is_untimed: bool,
+    /// The run was imported from a source that does not record what was done to a device.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub lacks_device_ops: bool,
+    /// The run was made from a trace that HarmonyRun exported, so it is a lesser copy of the run with its `run_uid`.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub is_exported_copy: bool,
     /// The recording that this run repeats, if it is a replay.
     pub replay_of: Option<ReplayOf>,
     /// The writer redacted passwords as it wrote, so the log is safe to show even if lines are lost.

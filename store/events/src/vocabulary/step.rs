@@ -73,12 +73,24 @@ pub struct SkillPending {
 pub struct ToolReturned {
     /// The `call_id` of the `tool_called` event.
     pub call_id: String,
-    /// The tool succeeded.
-    pub ok: bool,
+    /// Whether the tool succeeded. It is `None` only if another agent's run does not say.
+    pub ok: Option<bool>,
     /// The text that the model is given. For a skill, this is its output as JSON text.
     pub result: Option<String>,
     /// How long the tool took.
     pub duration_ms: Option<f64>,
+}
+
+impl ToolReturned {
+    /// Returns true if the tool is known to have succeeded.
+    pub fn has_succeeded(&self) -> bool {
+        self.ok == Some(true)
+    }
+
+    /// Returns true if the tool is known to have failed.
+    pub fn has_failed(&self) -> bool {
+        self.ok == Some(false)
+    }
 }
 
 string_enum! {

@@ -55,7 +55,7 @@ impl<'a> Bundle<'a> {
     pub fn new(subject: &'a FeedbackSubject, includes_recordings: bool) -> Self {
         let mut bundle = Self {
             subject,
-            files: files_of(&subject.path),
+            files: files_of(subject.files_path()),
             texts: Vec::new(),
             screenshots: Vec::new(),
             recordings: Vec::new(),
@@ -63,7 +63,9 @@ impl<'a> Bundle<'a> {
         };
         match &subject.content {
             SubjectContent::Run(_) if !subject.is_readable() => bundle.unreadable_runs.push(subject.name()),
-            SubjectContent::Run(opened) if subject.path.is_file() => bundle.add_single_file_run(&opened.run),
+            SubjectContent::Run(opened) if subject.files_path().is_file() => {
+                bundle.add_single_file_run(&opened.run)
+            }
             SubjectContent::Run(_) => bundle.add_folder(""),
             SubjectContent::SuiteRun { cases, .. } => {
                 bundle.add_folder("");

@@ -16,11 +16,13 @@ pub use github::{GhError, GitHubCli, Submission, SubmitError};
 pub use issue::{Issue, IssueOptions};
 pub use repository::{InvalidRepository, Repository};
 use runs::layout::CASES_FOLDER;
-use runs::{OpenedRun, SuiteRunFolder, is_suite_run, open_redacted_run};
+use runs::{ConvertedRun, OpenedRun, SuiteRunFolder, is_suite_run, open_redacted_run};
 
 /// The run or suite run that a report is about, with its secrets redacted.
 pub struct FeedbackSubject {
     path: PathBuf,
+    /// The copy whose files are sent in place of the run's own, if its format needs one.
+    converted: std::io::Result<Option<ConvertedRun>>,
     content: SubjectContent,
     redactor: Redactor,
     /// The folders of the cases whose free text is withheld, each as `cases/<name>/`.
@@ -45,8 +47,9 @@ impl FeedbackSubject {
         if !is_suite_run(path) {
             let opened = open_redacted_run(path, secrets);
             let redactor = opened.redactor.clone();
+            let converted = ConvertedRun::of(path, &opened);
             let content = SubjectContent::Run(Box::new(opened));
-            return Self { path: path.to_owned(), content, redactor, withheld_cases };
+            return Self { path: path.to_owned(), converted, content, redactor, withheld_cases };
         }
         let mut cases = Vec::new();
         let (suite, redactor) = SuiteRunFolder::redacted_summary(path, secrets, |name, opened| {
@@ -56,7 +59,7 @@ impl FeedbackSubject {
             cases.push(CaseFolder { name: name.to_owned(), is_readable: opened.format.is_some() });
         });
         let content = SubjectContent::SuiteRun { suite: Box::new(suite), cases };
-        Self { path: path.to_owned(), content, redactor, withheld_cases }
+        Self { path: path.to_owned(), converted: Ok(None), content, redactor, withheld_cases }
     }
 
     /// Returns true if some free text is withheld, because a log has lost lines that may have typed a password.
@@ -85,9 +88,14 @@ impl FeedbackSubject {
     /// Returns true if every run could be read, so that all passwords are known.
     fn is_readable(&self) -> bool {
         match &self.content {
-            SubjectContent::Run(opened) => opened.format.is_some(),
+            SubjectContent::Run(opened) => opened.format.is_some() && self.converted.is_ok(),
             SubjectContent::SuiteRun { cases, .. } => cases.iter().all(|case| case.is_readable),
         }
+    }
+
+    /// Returns the folder or file whose contents go in a bundle.
+    fn files_path(&self) -> &Path {
+        self.converted.iter().flatten().next().map_or(&self.path, |converted| &converted.path)
     }
 
     fn name(&self) -> String {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use chrono::TimeDelta;
 use events::{Problem, Timestamp};
 use runs::RunId;
 use serde::{Deserialize, Serialize};
@@ -94,6 +95,12 @@ pub struct CatalogueEntry {
     /// The stamps of the entry's files. Only the index of a folder has them.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) files: Option<SourceFiles>,
+    /// The hash of each run's `run_uid`. Only the index of a folder has them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) run_uids: Vec<u64>,
+    /// True if the run was made from a trace that HarmonyRun exported. It counts only where its original is absent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) is_exported_copy: bool,
 
     // The other fields are used only in a team store.
     /// The size of the zip of logs.
@@ -184,7 +191,10 @@ impl CatalogueEntry {
     /// Two copies of one run have at least one of them in common. An entry with neither gets the Unix epoch.
     pub(crate) fn lookup_times(&self) -> impl Iterator<Item = Timestamp> + use<> {
         let in_name = time_in_name(&self.path);
-        in_name.into_iter().chain([self.started_at.or(in_name).unwrap_or_default()])
+        // The original of an exported copy may be a case of a suite run that began much earlier.
+        let around = |start: Timestamp| [start - TimeDelta::days(2), start + TimeDelta::minutes(10)];
+        let of_original = self.started_at.filter(|_| self.is_exported_copy).map(around).into_iter().flatten();
+        in_name.into_iter().chain([self.started_at.or(in_name).unwrap_or_default()]).chain(of_original)
     }
 
     /// Returns the paths that this version's rows have in their first column. Format 1 does not list the cases.

@@ -106,6 +106,8 @@ impl ChangeDetector<'_> {
         let known_stamp = changes.scan.state.stamps_with_notes.get(&found.path).unwrap_or(&files.stamp);
         let comparison = if found.stamp == *known_stamp {
             EntryComparison::Current
+        } else if found.path != indexed.path || indexed.runs == 0 {
+            EntryComparison::Stale
         } else {
             self.read_notes(indexed, found)
         };
@@ -127,8 +129,12 @@ impl ChangeDetector<'_> {
 }
 
 impl FolderChanges {
+    /// A scan finds a file that holds several runs, and not the runs in it.
     fn position_of(&self, path: &str) -> Option<usize> {
-        self.scan.entries.binary_search_by(|entry| entry.path.as_str().cmp(path)).ok()
+        let find =
+            |path: &str| self.scan.entries.binary_search_by(|entry| entry.path.as_str().cmp(path)).ok();
+        let is_file = |path: &&str| runs::has_run_file_extension(Path::new(path));
+        find(path).or_else(|| find(path.rsplit_once('/').map(|(parent, _)| parent).filter(is_file)?))
     }
 
     /// Returns the entries whose rows must be derived.

@@ -55,20 +55,32 @@ pub(super) fn add_copies(
     Ok(())
 }
 
-/// Returns the hashes of the entry's key and identity. Two copies share at least one.
+/// Returns the hashes of the entry's key, identity and uids. Two copies share at least one.
 fn hashes(entry: &CatalogueEntry) -> impl Iterator<Item = u64> {
     let identity = Some(&entry.identity).filter(|identity| **identity != entry.key);
-    identity.into_iter().chain([&entry.key]).map(|text| checksum(text.as_bytes()))
+    identity
+        .into_iter()
+        .chain([&entry.key])
+        .map(|text| checksum(text.as_bytes()))
+        .chain(entry.run_uids.iter().copied())
 }
 
 /// Returns the groups of two or more entries that are one run, by the rule that a push follows.
 fn group<'a>(entries: impl Iterator<Item = &'a CatalogueEntry> + Clone) -> Vec<Vec<&'a CatalogueEntry>> {
     let originals = entries.clone().filter(|entry| !entry.is_renamed);
     let keys_by_identity: HashMap<_, _> = originals.map(|entry| (&entry.identity, &entry.key)).collect();
+    let key_of = |entry: &'a CatalogueEntry| {
+        keys_by_identity.get(&entry.identity).filter(|_| entry.is_renamed).copied().unwrap_or(&entry.key)
+    };
+    let mut keys_by_uid = HashMap::new();
+    for entry in entries.clone().filter(|entry| !entry.is_exported_copy) {
+        keys_by_uid.extend(entry.run_uids.iter().map(|uid| (uid, key_of(entry))));
+    }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for entry in entries {
-        let original = keys_by_identity.get(&entry.identity).filter(|_| entry.is_renamed);
-        groups.entry(original.copied().unwrap_or(&entry.key)).or_default().push(entry);
+        let of_original =
+            entry.run_uids.first().filter(|_| entry.is_exported_copy).and_then(|uid| keys_by_uid.get(uid));
+        groups.entry(of_original.copied().unwrap_or_else(|| key_of(entry))).or_default().push(entry);
     }
     groups.into_values().filter(|group| group.len() > 1).collect()
 }
@@ -89,9 +101,13 @@ pub(super) fn redundant_rows(
     for mut versions in group(copies.iter().filter(|entry| entry.path.is_at_or_under(scope))) {
         versions.sort_by_key(|entry| {
             let preference = (entry.completeness(), note_counts.get(entry.path.as_str()));
-            (Reverse(preference), entry.is_renamed, entry.path.len(), &entry.path)
+            (entry.is_exported_copy, Reverse(preference), entry.is_renamed, entry.path.len(), &entry.path)
         });
-        for (entry, change) in versions.iter().zip(parts_to_keep(&versions)) {
+        let originals = versions.iter().filter(|entry| !entry.is_exported_copy).count().max(1);
+        let changes = parts_to_keep(&versions[..originals])
+            .into_iter()
+            .chain(std::iter::repeat_with(|| EntryChange::Remove));
+        for (entry, change) in versions.iter().zip(changes) {
             let remainder = match &change {
                 EntryChange::Keep => continue,
                 EntryChange::Remove => None,

@@ -2,21 +2,22 @@
 //!
 //! Several threads turn small chunks of runs into rows. One thread encodes those rows as Parquet, in order of time.
 
+use std::borrow::Cow;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::RecordBatch;
-use events::{Redactor, Timestamp};
+use events::{Problem, Redactor, Timestamp};
 use parquet::errors::{ParquetError, Result};
 use runs::{Entry, RunId};
 
 use super::{DerivedEntry, MAX_SEGMENT_RUNS, SegmentWriter, open_entry};
 use crate::Progress;
-use crate::catalogue::{CatalogueEntry, Partition, Segment, StoredNote};
+use crate::catalogue::{CatalogueEntry, Partition, Segment, StoredNote, digest};
 use crate::folder::SourceFiles;
 use crate::pipeline::{core_count, for_each_in_order, try_map};
-use crate::tables::TableRows;
+use crate::tables::{RowSources, TableRows};
 
 /// The approximate limit on the size of the logs for one segment. That gives about 20 MB of Parquet.
 const MAX_SEGMENT_LOG_BYTES: u64 = 384 << 20;
@@ -135,11 +136,21 @@ fn encode_chunks(
     Ok(all)
 }
 
-fn derive_chunk(root: &Path, entries: &[&Entry], secrets: &Redactor) -> Result<DerivedChunk> {
+fn derive_chunk<'a>(root: &Path, entries: &[&'a Entry], secrets: &Redactor) -> Result<DerivedChunk> {
     let mut chunk = DerivedChunk::default();
     let mut finished_rows = TableRows::default();
     let mut running_rows = TableRows::default();
-    for discovered in entries {
+    let mut without_runs = Vec::new();
+    // The runs of a file are opened right after it is split, while it is still in memory.
+    let split = |&entry: &&'a Entry| match entry.split_by_run(root) {
+        Some(runs) => {
+            without_runs.extend(runs.is_empty().then_some(entry));
+            runs.into_iter().map(Cow::Owned).collect()
+        }
+        None => vec![Cow::Borrowed(entry)],
+    };
+    for discovered in entries.iter().flat_map(split) {
+        let discovered = &*discovered;
         let dir = root.join(&discovered.path);
         let mut opened = open_entry(&dir, discovered, secrets);
         opened.narrow_identity();
@@ -156,6 +167,7 @@ fn derive_chunk(root: &Path, entries: &[&Entry], secrets: &Redactor) -> Result<D
         chunk.notes.extend(derived.notes(&discovered.path, &[]));
         target.entries.push(derived.into_local_entry(root, discovered));
     }
+    chunk.finished.entries.extend(without_runs.into_iter().map(|file| entry_without_runs(root, file)));
     for (rows, target) in [(finished_rows, &mut chunk.finished), (running_rows, &mut chunk.running)] {
         if !target.entries.is_empty() {
             target.batches = rows.finish()?;
@@ -168,7 +180,20 @@ impl DerivedEntry {
     /// Returns the entry as a folder's index keeps it.
     pub(crate) fn into_local_entry(self, root: &Path, discovered: &Entry) -> CatalogueEntry {
         let files = Some(SourceFiles::new(root, discovered, &self.sources));
-        CatalogueEntry { files, problems: self.sources.problems, suite: None, ..self.entry }
+        let RowSources { problems, run_uids, .. } = self.sources;
+        CatalogueEntry { files, problems, run_uids, suite: None, ..self.entry }
+    }
+}
+
+/// Returns the entry of a file that is in a known format and has no run, so that it is not read again.
+fn entry_without_runs(root: &Path, file: &Entry) -> CatalogueEntry {
+    CatalogueEntry {
+        key: digest(&[&file.path]),
+        identity: digest(&[&file.path]),
+        path: file.path.clone(),
+        problems: vec![Problem::in_file(&file.path, "has no run of an agent")],
+        files: Some(SourceFiles::new(root, file, &RowSources::default())),
+        ..CatalogueEntry::default()
     }
 }
 

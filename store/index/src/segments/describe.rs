@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use events::{Event, Redactor, SUITE_LOG, Status, SuiteRun};
-use runs::{EntryKind, OpenedRun, RunId, SuiteRunFolder, open_redacted_run};
+use runs::{ConvertedRun, EntryKind, OpenedRun, RunId, SuiteRunFolder, open_redacted_run};
 
 use crate::catalogue::{CatalogueEntry, StoredNote, SuiteSummary, digest};
 use crate::tables::{RowSources, TableRows};
@@ -40,6 +40,7 @@ pub(crate) fn open_entry<'a>(dir: &Path, discovered: &'a runs::Entry, secrets: &
         EntryKind::Run => {
             let opened = open_redacted_run(dir, secrets);
             described.started_at = opened.run.started_at();
+            described.is_exported_copy = opened.run.started.is_exported_copy;
             let identity = identity_of_run(dir, discovered, &opened, secrets);
             let is_running = opened.run.status() == Status::Running;
             (identity, opened.run.last_event_at(), is_running, EntryContents::Run(Box::new(opened)))
@@ -69,7 +70,8 @@ pub(crate) fn open_entry<'a>(dir: &Path, discovered: &'a runs::Entry, secrets: &
 
 /// Returns the facts that do not change when the run's folder is renamed. None of them may depend on a password.
 fn identity_of_run(dir: &Path, discovered: &runs::Entry, opened: &OpenedRun, secrets: &Redactor) -> String {
-    if dir.extension().is_some() && dir.is_file() {
+    let has_uid = opened.format.is_some_and(runs::Format::has_stable_run_uid);
+    if !has_uid && dir.extension().is_some() && dir.is_file() {
         let text = std::fs::read(dir).unwrap_or_default();
         // Every computer must find the same identity, whichever secrets it has.
         let without_secrets = (!secrets.is_empty()).then(|| open_redacted_run(dir, &Redactor::default()));
@@ -80,12 +82,11 @@ fn identity_of_run(dir: &Path, discovered: &runs::Entry, opened: &OpenedRun, sec
             .redact_goal(&String::from_utf8_lossy(&text));
     }
     let uid = &opened.run.started.run_uid;
-    let is_native = opened.format.is_some_and(runs::Format::has_stable_run_uid);
     match (opened.run.started_at(), opened.run.last_event_at()) {
-        (Some(first), Some(last)) if !is_native || uid.is_empty() => {
+        (Some(first), Some(last)) if !has_uid || uid.is_empty() => {
             format!("{first:?} {last:?} {}", discovered.bytes)
         }
-        _ if is_native && !uid.is_empty() => format!("{uid} "),
+        _ if has_uid && !uid.is_empty() => format!("{uid} "),
         _ => format!("{uid} {}", discovered.path),
     }
 }
@@ -128,6 +129,14 @@ impl OpenedEntry<'_> {
             digest(&[&entry.identity, &format!("{:?}", (entry.started_at, &run.started.goal, reason))]);
         if entry.is_renamed {
             entry.key = entry.identity.clone();
+        }
+    }
+
+    /// Returns a copy of the run in the current format, if its own format cannot be pushed as it is.
+    pub fn convert(&self, dir: &Path) -> std::io::Result<Option<ConvertedRun>> {
+        match &self.contents {
+            EntryContents::Run(opened) => ConvertedRun::of(dir, opened),
+            EntryContents::SuiteRun(_) => Ok(None),
         }
     }
 

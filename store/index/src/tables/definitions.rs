@@ -151,7 +151,7 @@ table! {
         saved_tokens: Integer = run.saved_tokens(), "Of a replay that passed, that run's tokens less its own";
         healed: Text = &run.healed(), "Of a replay that passed with the agent's help, what had changed";
         tool_calls: Integer = facts.known(run.tool_calls()), "Tool calls, failed ones included";
-        device_actions: Integer = facts.known(run.device_actions()), "Operations that acted on the phone";
+        device_actions: Integer = facts.known(run.known_device_actions()), "Operations that acted on the phone; null if another agent did not record them";
         model: Text = run.model(), "The model of its first call";
         device: Text = &run.started.device, "The phone's serial";
         device_model: Text = &run.started.device_model, "The phone's model";
@@ -239,7 +239,7 @@ table! {
 
 table! {
     DEVICE_OPS = "device_ops", "An operation on the phone; the hdc commands that it was made of are in events";
-    fn add_device_op(run_id: &str, step: &Step, op: &Timed<DeviceOp>) {
+    fn add_device_op(run_id: &str, run: &Run, step: &Step, op: &Timed<DeviceOp>) {
         run_id: Text = run_id, "The run";
         step: Integer = step_number(step), "The step";
         op: Text = &op.value.op, "Such as tap, input_text, get_ui_tree or screenshot";
@@ -247,7 +247,7 @@ table! {
         acts: Boolean = op.value.acts, "It acts on the phone, as against reading it";
         transport: Text = &op.value.transport, "shell, socket or farm";
         ok: Boolean = op.value.ok, "It succeeded";
-        started_at: Time = op.at, "When it began";
+        started_at: Time = run.known_time(op.at), "When it began";
         duration_ms: Real = op.value.duration_ms, "How long it took; a layout and a screenshot taken together overlap";
         error: Text = &op.value.error, "Why it failed";
     }
@@ -323,7 +323,7 @@ table! {
         target: Text = tool.call.target.as_ref().map(|target| target.label()), "The element that it aimed at";
         args: Json = tool.call.args.as_str(), "Its arguments";
         skill: Text = &tool.call.skill, "If the tool is a skill, its name@version";
-        ok: Boolean = tool.outcome.as_ref().map(|outcome| outcome.ok), "It succeeded; null if the log has no result";
+        ok: Boolean = tool.outcome.as_ref().and_then(|outcome| outcome.ok), "It succeeded; null if the log does not say";
         result: Text = tool.outcome.as_ref().and_then(|outcome| outcome.result.as_ref()), "What the tool returned, or why it failed";
         started_at: Time = run.known_time(tool.started_at), "When it began";
         duration_ms: Real = tool.outcome.as_ref().and_then(|outcome| outcome.duration_ms), "How long it took";

@@ -17,6 +17,7 @@ use super::definitions::{
 use super::prompt::BlockSizes;
 use super::{TABLES, waste};
 use crate::StoredNote;
+use crate::catalogue::{ancestors, checksum};
 
 /// Collects the rows of some runs, for all tables.
 #[derive(Default)]
@@ -40,6 +41,8 @@ pub(crate) struct RowSources {
     pub recording_notes: BTreeMap<String, u64>,
     /// Each note with the id and the uid of its run, in the order of its file.
     pub notes: Vec<(RunId, Option<String>, Event)>,
+    /// The hash of each `run_uid` that a log stores.
+    pub run_uids: Vec<u64>,
     pub event_count: usize,
     /// The number of files and lines that could not be read.
     pub unreadable_count: usize,
@@ -182,6 +185,9 @@ impl TableRows {
     /// Adds the run's rows to every table but `runs`, `llm_calls` and `suite_runs`.
     fn add_details(&mut self, run_id: &str, opened: &OpenedRun) -> RunAnalysis {
         self.sources.missing_files.extend(opened.missing_files.iter().map(|name| format!("{run_id}/{name}")));
+        if opened.format.is_some_and(Format::has_stable_run_uid) {
+            self.sources.run_uids.push(checksum(opened.run.started.run_uid.as_bytes()));
+        }
         self.sources.event_count += opened.events.len();
         self.sources.unreadable_count += opened.missing_files.len();
         for event in &opened.notes {
@@ -201,7 +207,7 @@ impl TableRows {
                 add_checkpoint(checkpoints, run_id, &opened.run, step, judged);
             }
             for op in &step.device_ops {
-                add_device_op(device_ops, run_id, step, op);
+                add_device_op(device_ops, run_id, &opened.run, step, op);
             }
         }
         for event in &opened.events {
@@ -255,8 +261,9 @@ impl TableRows {
         if !others.is_empty() {
             message += &format!(" (and {} more)", others.len());
         }
-        let run_is_one_file = path.rsplit('/').next() == Some(&first.file);
-        let file = if run_is_one_file { path.to_owned() } else { format!("{path}/{}", first.file) };
+        // The run may be a file, or be one of the runs in a file.
+        let own_file = ancestors(path).take(2).find(|above| above.rsplit('/').next() == Some(&first.file));
+        let file = own_file.map_or_else(|| format!("{path}/{}", first.file), str::to_owned);
         self.sources.problems.push(Problem {
             file,
             line: first.line,

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use events::Timestamp;
 use export::feedback::{Bundle, FeedbackSubject};
 use runs::layout::{SCREENSHOTS_FOLDER, case_dir};
-use runs::{EntryKind, RunId, files_of, notes_path};
+use runs::{ConvertedRun, EntryKind, RunId, files_of, notes_path};
 
 use super::log_zip::logs_and_texts;
 use super::replacement::{CopyContribution, StoredVersions, VersionLookup};
@@ -61,6 +61,20 @@ pub(super) struct EntryUpload {
     pub notes: Vec<StoredNote>,
     /// True if an earlier version of the entry has media, so that garbage collection leaves those objects alone.
     pub has_stored_media: bool,
+    /// The temporary copy that has the media files, if the run was converted.
+    pub converted: Option<ConvertedRun>,
+}
+
+/// The files from which an entry is pushed.
+struct PushSource<'a> {
+    original: &'a Path,
+    converted: Option<ConvertedRun>,
+}
+
+impl PushSource<'_> {
+    fn dir(&self) -> &Path {
+        self.converted.as_ref().map_or(self.original, |converted| &converted.path)
+    }
 }
 
 pub(super) struct MediaFile {
@@ -112,8 +126,20 @@ impl PushPreparer<'_> {
         if opened.is_running {
             return PreparedEntry::unread(PushAction::SkipRunning);
         }
+        if opened.described.is_exported_copy {
+            let reason = "it was made from a trace that HarmonyRun exported; push the original run instead";
+            return PreparedEntry::unread(PushAction::Reject(io::Error::other(reason)));
+        }
+        let converted = match opened.convert(&dir) {
+            Ok(converted) => converted,
+            Err(error) => return PreparedEntry::unread(PushAction::Reject(error)),
+        };
+        let source = PushSource { original: &dir, converted };
+        if source.converted.is_some() {
+            opened = open_entry(source.dir(), discovered, secrets);
+        }
         let entry = &mut opened.described;
-        entry.path = path_in_store(&dir, discovered, entry);
+        entry.path = path_in_store(&source, discovered, entry);
         entry.fingerprint = fingerprint;
         entry.detail = *detail;
         entry.screenshot_count = if *detail == DetailLevel::Media { screenshot_count } else { 0 };
@@ -128,7 +154,7 @@ impl PushPreparer<'_> {
         let derived = opened.add_rows(&mut rows);
         let action = match unchanged {
             Some(stored) => Ok(PushAction::AddNotes(self.new_notes(&derived, Some(stored)))),
-            None => self.compare_and_pack(&dir, derived, rows, earlier),
+            None => self.compare_and_pack(source, derived, rows, earlier),
         };
         PreparedEntry {
             described: Some(described),
@@ -139,18 +165,19 @@ impl PushPreparer<'_> {
 
     fn compare_and_pack(
         &self,
-        dir: &Path,
+        source: PushSource,
         derived: DerivedEntry,
         rows: TableRows,
         earlier: Option<&StoredVersions>,
     ) -> io::Result<PushAction> {
+        let dir = source.dir();
         let notes = self.new_notes(&derived, earlier);
         let mut entry = derived.entry;
         let subject = FeedbackSubject::open(dir, &self.settings.secrets);
         let bundle = Bundle::new(&subject, true);
         entry.content_digests = vec![content_digest(dir, &bundle)];
         entry.text_file_count = logs_and_texts(&bundle).count();
-        entry.source_folder = Some(folder_identity(dir));
+        entry.source_folder = Some(folder_identity(source.original));
         if let Some(earlier) = earlier {
             match earlier.compare(&entry, self.settings.replaces_all) {
                 CopyContribution::Nothing => return Ok(PushAction::AddNotes(notes)),
@@ -179,7 +206,15 @@ impl PushPreparer<'_> {
         }
         let rows = rows.finish()?;
         let has_stored_media = earlier.is_some_and(|earlier| earlier.best.has_media());
-        Ok(PushAction::Upload(Box::new(EntryUpload { entry, rows, logs, media, notes, has_stored_media })))
+        Ok(PushAction::Upload(Box::new(EntryUpload {
+            entry,
+            rows,
+            logs,
+            media,
+            notes,
+            has_stored_media,
+            converted: source.converted,
+        })))
     }
 
     /// Returns the entry's notes that the store does not have yet, or all of them if the push replaces everything.
@@ -197,7 +232,8 @@ impl PushPreparer<'_> {
 }
 
 /// Returns the path that an entry gets in the store at its first push.
-fn path_in_store(dir: &Path, discovered: &runs::Entry, entry: &CatalogueEntry) -> RunId {
+fn path_in_store(source: &PushSource, discovered: &runs::Entry, entry: &CatalogueEntry) -> RunId {
+    let dir = source.dir();
     // A suite run is put under its suite, even if that is the folder that is pushed.
     let lacks_suite = discovered.kind != EntryKind::Run && !discovered.path.contains('/');
     let path = match dir.parent().and_then(Path::file_name) {

@@ -191,7 +191,8 @@ impl BatchUploader<'_> {
 
     /// Uploads an entry's files, and adds its rows and notes to the batch.
     fn upload(&mut self, upload: EntryUpload) -> Result<(), StoreError> {
-        let EntryUpload { mut entry, rows, logs, media, notes, has_stored_media } = upload;
+        let EntryUpload { mut entry, rows, logs, media, notes, has_stored_media, converted: _media_folder } =
+            upload;
         // Readers compare the versions of an entry only between records, so one record must not have two.
         if self.batch.keys.contains(&entry.key) {
             self.commit()?;

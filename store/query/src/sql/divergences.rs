@@ -8,6 +8,7 @@ use std::sync::Arc;
 use analysis::{Comparison, Divergence, NearbySuiteRuns};
 use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
+use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::runtime::SpawnedTask;
@@ -36,7 +37,8 @@ const COMPUTED_COLUMNS: [(&str, DataType); 4] = [
 #[derive(Debug)]
 pub(super) struct Divergences {
     store: Arc<dyn RunStore>,
-    /// The plan that lists the failed cases, with `run_id` first.
+    /// The plan that lists the failed cases, with `run_id` first. Its last column is an imported run's baseline, and is
+    /// not a column of the view.
     ///
     /// A `DataFrame` would hold the session, which holds this table, and that cycle would never be freed.
     cases: LogicalPlan,
@@ -45,6 +47,7 @@ pub(super) struct Divergences {
 struct FailedCase {
     row: usize,
     id: RunId,
+    imported_baseline: Option<RunId>,
 }
 
 /// The computed values of one row. Both are `None` if the case has no baseline.
@@ -64,9 +67,18 @@ impl Divergences {
     /// Each task handles one suite run, so that a cancelled query leaves little work running.
     async fn add_computed_columns(&self, cases: RecordBatch, threads: usize) -> Result<RecordBatch> {
         let mut by_suite_run = BTreeMap::<_, Vec<_>>::new();
-        for (row, run_id) in cases.column(0).as_string_view().iter().enumerate() {
+        let (baselines, listed) = cases.columns().split_last().expect("the plan has columns");
+        let baselines = cast(baselines, &DataType::Utf8View)?;
+        for (row, (run_id, baseline)) in
+            cases.column(0).as_string_view().iter().zip(baselines.as_string_view()).enumerate()
+        {
             let id = RunId::from(run_id.unwrap_or_default());
-            by_suite_run.entry(id.suite_run()).or_default().push(FailedCase { row, id });
+            let group = id.suite_run().unwrap_or_else(|| id.clone());
+            by_suite_run.entry(group).or_default().push(FailedCase {
+                row,
+                id,
+                imported_baseline: baseline.map(RunId::from),
+            });
         }
         let tasks =
             futures::stream::iter(by_suite_run.into_values()).map(|cases| self.fetch_and_compare(cases));
@@ -80,7 +92,7 @@ impl Divergences {
             Arc::new(StringViewArray::from_iter(rows.iter().map(|(_, row)| row.baseline_run_id.as_deref()))),
             Arc::new(Int64Array::from_iter(divergences().map(|found| Some(i64::from(found?.baseline_step))))),
         ];
-        Ok(RecordBatch::try_new(self.schema(), [cases.columns(), &computed].concat())?)
+        Ok(RecordBatch::try_new(self.schema(), [listed, &computed].concat())?)
     }
 
     /// Compares the cases of one suite run with their baselines, and returns each result with its row number.
@@ -122,7 +134,7 @@ fn compare_with_baselines(
     for (case, opened) in cases.iter().zip(&opened) {
         let mut compared = CaseComparison::default();
         if let Some(opened) = opened
-            && let Some(id) = nearby.baseline_for(opened)
+            && let Some(id) = case.imported_baseline.as_ref().or(nearby.baseline_for(opened))
             && let Some(baseline) = open_run(store, id)?
         {
             compared.baseline_run_id = Some(id.to_string());
@@ -137,7 +149,8 @@ fn compare_with_baselines(
 impl TableProvider for Divergences {
     fn schema(&self) -> SchemaRef {
         let computed = COMPUTED_COLUMNS.map(|(name, kind)| Arc::new(Field::new(name, kind, true)));
-        Arc::new(Schema::new([&self.cases.schema().fields()[..], &computed].concat()))
+        let (_, listed) = self.cases.schema().fields().split_last().expect("the plan has columns");
+        Arc::new(Schema::new([listed, &computed].concat()))
     }
 
     fn table_type(&self) -> TableType {

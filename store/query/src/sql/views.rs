@@ -3,6 +3,8 @@
 use events::FailureKind;
 pub use runs::EFFECTIVE_STATUS;
 
+use crate::imported_baseline::failed_imports_sql;
+
 /// The view `case_history` covers this many of each case's latest passes and failures.
 pub const MAX_RESULTS_PER_CASE: usize = 20;
 
@@ -33,6 +35,7 @@ const CASE_HISTORY: &str = include_str!("case_history.sql");
 fn fill_in(template: &str, run_condition: &str) -> String {
     template
         .replace("{tokens}", &token_totals())
+        .replace("{failed_imports}", &failed_imports_sql())
         .replace("{times}", TIME_TOTALS)
         .replace("{calls}", COUNTED_CALLS)
         .replace("{suites_by_tokens}", SUITES_BY_TOKENS)
@@ -132,7 +135,7 @@ pub const NEWEST_FIRST: &str =
 pub(super) const DIVERGENCES: &str = "divergences";
 
 /// Lists every view, in the order in which they are shown.
-pub static VIEWS: [View; 13] = [
+pub static VIEWS: [View; 14] = [
     View {
         name: "tokens_by_day",
         description: "Runs, calls, tokens and cost for each day, in this computer's time zone",
@@ -193,9 +196,9 @@ pub static VIEWS: [View; 13] = [
     },
     View {
         name: DIVERGENCES,
-        description: "Each failed attempt at a case, with the step and kind of its divergence from its latest pass",
-        template: "SELECT run_id, suite_id, suite_run_id, case_id, is_final, started_at FROM runs
-            WHERE suite_run_id IS NOT NULL AND {effective_status} = 'failed'",
+        description: "Each failed attempt at a case and each failed imported run, with the step and kind of its divergence from its latest pass",
+        template: "SELECT run_id, suite_id, suite_run_id, case_id, is_final, started_at, NULL AS imported_baseline
+            FROM runs WHERE suite_run_id IS NOT NULL AND {effective_status} = 'failed' UNION ALL {failed_imports}",
     },
     View {
         name: "case_history",
@@ -214,6 +217,15 @@ pub static VIEWS: [View; 13] = [
             UNION ALL SELECT run_id, NULL, started_at, 'reason', reason FROM runs
             UNION ALL SELECT run_id, step, started_at, 'thought', thought FROM steps
             UNION ALL SELECT run_id, step, started_at, 'screen_text', screen_text FROM steps",
+    },
+    View {
+        name: "spans",
+        description: "Each span of a run that was made from a trace",
+        template: "SELECT run_id, step, data->>'span_id' AS span_id, data->>'parent_id' AS parent_id, data->>'name' AS name,
+                data->>'kind' AS kind, data->>'service' AS service, ts AS ended_at,
+                json_get_float(data, 'duration_ms') AS duration_ms, json_get_bool(data, 'ok') AS ok,
+                data->>'error' AS error, json_get_json(data, 'attributes') AS attributes
+            FROM events WHERE type = 'span_recorded'",
     },
     View {
         name: "slowest_device_ops",

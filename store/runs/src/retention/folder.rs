@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::{RetentionCandidate, RetentionPlan, RetentionPolicy};
 use crate::layout::{
     FEEDBACK_LOG, HTML_REPORT_FILE, HYPIUM_PROJECT_FOLDER, PRUNING_FOLDER, RAW_SCREENS_FOLDER,
-    SCREENSHOTS_FOLDER, SUITE_LOG, TRACE_LOG,
+    RECEIVED_SPANS, SCREENSHOTS_FOLDER, SUITE_LOG, TRACE_LOG,
 };
 use crate::{
     Entry, EntryKind, Location, RunId, SuiteRunFolder, open_run_redacting_own_passwords, started_at,
@@ -23,7 +23,7 @@ const MEDIA: [&str; 3] = [SCREENSHOTS_FOLDER, RAW_SCREENS_FOLDER, HTML_REPORT_FI
 impl RetentionPolicy {
     /// Chooses what to delete at or under `location`. It deletes nothing.
     ///
-    /// An entry is kept if it is running, renamed, reviewed or protected, or if it holds a Hypium project or
+    /// An entry is kept if it is running, renamed, reviewed, protected or another program's, or if it holds a Hypium project or
     /// other runs.
     pub fn plan_for_folder(&self, location: &Location) -> RetentionPlan<Entry> {
         let root = &location.root;
@@ -59,8 +59,13 @@ impl RetentionPolicy {
             let started_at = started_at(&root.join(&entry.path)).or(entry.modified.map(Timestamp::from))?;
             Some(RetentionCandidate { id: entry.path.clone(), started_at, entry: entry.clone() })
         };
-        let candidates =
-            entries.par_iter().filter(|entry| entry.has_recorded_name()).filter_map(to_candidate);
+        // droidrun names its folders as we do.
+        let is_ours = |entry: &&Entry| {
+            let has_file = |name: &&str| root.join(&entry.path).join(name).exists();
+            entry.has_recorded_name()
+                && (entry.kind != EntryKind::Run || [TRACE_LOG, RECEIVED_SPANS].iter().any(has_file))
+        };
+        let candidates = entries.par_iter().filter(is_ours).filter_map(to_candidate);
         self.plan(candidates.collect(), total_bytes, freed_bytes)
     }
 

@@ -9,7 +9,9 @@ use super::{
     EntryListing, FetchedPath, ListedEntry, ListedSuiteRun, MediaChoice, OpenError, RunStore, StoreError,
 };
 use crate::location::entries_at;
-use crate::{Entry, LocationKind, NoteError, OpenedRun, RunId, is_suite_run, started_at, target_of};
+use crate::{
+    Entry, LocationKind, NoteError, OpenedRun, RunId, is_suite_run, run_file, started_at, target_of,
+};
 
 /// The time in a name is local to the computer that recorded the run, and zones range from UTC-12 to UTC+14.
 const MAX_TIME_ZONE_DIFFERENCE: TimeDelta = TimeDelta::hours(26);
@@ -34,7 +36,7 @@ impl LocalFolder {
         }
         // The root is canonicalized too, because on Windows it has the prefix `\\?\` only if it is long.
         let canonical_root = self.root.canonicalize().ok()?;
-        let canonical = self.root.join(path).canonicalize().ok()?;
+        let canonical = run_file::canonicalize(&self.root.join(path), Path::canonicalize).ok()?;
         let relative = canonical.strip_prefix(canonical_root).ok()?;
         relative
             .starts_with(&self.confined_to)

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Regenerates the prices in src/family/models.json from LiteLLM's price table.
+"""Regenerates the prices in src/prices/models.json from LiteLLM's price table.
 
     pip download --no-deps litellm
-    python3 agent/llm/update_prices.py litellm-*.whl
+    python3 store/events/update_prices.py litellm-*.whl
 
 The argument is LiteLLM's wheel, or the JSON file of prices from it. LiteLLM is published under the
 MIT licence, Copyright (c) 2023 Berri AI. A model that LiteLLM does not price keeps its present price.
@@ -19,7 +19,7 @@ from typing import Any
 
 Fields = dict[str, Any]
 
-TABLE = Path(__file__).parent / "src" / "family" / "models.json"
+TABLE = Path(__file__).parent / "src" / "prices" / "models.json"
 FILE_IN_WHEEL = "litellm/model_prices_and_context_window_backup.json"
 CREDIT = "Prices are from LiteLLM (MIT, Copyright (c) 2023 Berri AI)"
 

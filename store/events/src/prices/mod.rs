@@ -1,12 +1,51 @@
 //! Token prices by endpoint and model, and the cost of a call.
 
-use events::{Price, Usage};
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
 use url::Url;
 
-use crate::family::MODEL_TABLE;
+use crate::{Price, Usage};
+
+/// The built-in table of what is known about models, as JSON. This module reads its prices, and the `llm` crate
+/// reads its families. `update_prices.py` writes the prices, and credits their source in `price_sources`.
+pub const MODEL_TABLE_JSON: &str = include_str!("models.json");
+
+static BUILT_IN: LazyLock<PriceTable> =
+    LazyLock::new(|| serde_json::from_str(MODEL_TABLE_JSON).expect("the table is valid"));
+/// A provider's reply may name a model with the date of its snapshot, such as `gpt-4.1-2025-04-14`.
+static SNAPSHOT_DATE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("-20[0-9]{2}-?[0-9]{2}-?[0-9]{2}$").expect("the pattern is valid"));
+
+#[derive(Deserialize)]
+struct PriceTable {
+    host_aliases: Vec<HostAlias>,
+    prices: Prices,
+}
+
+/// A group of hosts that charge the prices of another host.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HostAlias {
+    #[serde(deserialize_with = "parse_regex")]
+    hosts: Regex,
+    /// The host whose prices apply. It is null for hosts that do not charge by the token.
+    prices_of: Option<String>,
+}
+
+impl PriceTable {
+    /// Returns the host whose prices apply at `host`, if the table lists them under another name.
+    fn pricing_host(&self, host: &str) -> Option<&str> {
+        self.host_aliases.iter().find(|alias| alias.hosts.is_match(host))?.prices_of.as_deref()
+    }
+}
+
+/// Reads a regular expression of the built-in table.
+pub fn parse_regex<'de, D: Deserializer<'de>>(input: D) -> Result<Regex, D::Error> {
+    Regex::new(&String::deserialize(input)?).map_err(D::Error::custom)
+}
 
 /// The config's `prices` list, which extends and overrides the built-in prices.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,7 +61,7 @@ macro_rules! struct_with_price_fields {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(deny_unknown_fields)]
-        pub(crate) struct $name {
+        pub struct $name {
             $($fields)*
             #[serde(deserialize_with = "required_amount")]
             input: f64,
@@ -57,7 +96,7 @@ struct_with_price_fields! {
 }
 
 /// The prices of one model at one endpoint, which may depend on the prompt's length.
-pub(crate) struct PriceTiers(Vec<PriceTier>);
+pub struct PriceTiers(Vec<PriceTier>);
 
 struct PriceTier {
     /// The tier applies only to prompts that have more input tokens than this.
@@ -68,14 +107,49 @@ struct PriceTier {
 impl Prices {
     /// Returns the tiers from the first source that lists `model`: the config's entries for this endpoint,
     /// the config's entries without an endpoint, or the built-in table. Sources are never mixed.
-    pub(crate) fn find_tiers(&self, url: &Url, model: &str) -> PriceTiers {
-        let pricing_host = url.host_str().and_then(|host| MODEL_TABLE.pricing_host(host));
+    pub fn find_tiers(&self, url: &Url, model: &str) -> PriceTiers {
+        let pricing_host = url.host_str().and_then(|host| BUILT_IN.pricing_host(host));
         let pricing_url = pricing_host.and_then(|host| Url::parse(&format!("https://{host}")).ok());
         let tiers = self
             .select(model, Some(url))
             .or_else(|| self.select(model, None))
-            .or_else(|| MODEL_TABLE.prices.select(model, Some(pricing_url.as_ref().unwrap_or(url))));
+            .or_else(|| BUILT_IN.prices.select(model, Some(pricing_url.as_ref().unwrap_or(url))));
         PriceTiers(tiers.unwrap_or_default())
+    }
+
+    /// Returns the cost of a call that another program made, in US dollars. `endpoint` is a host or a URL.
+    ///
+    /// If the endpoint is unknown, a built-in price applies only if one endpoint alone lists the model.
+    pub fn cost_of_imported_call(&self, endpoint: Option<&str>, model: &str, usage: &Usage) -> Option<f64> {
+        let url = endpoint.and_then(|endpoint| {
+            Url::parse(&if endpoint.contains("://") {
+                endpoint.to_owned()
+            } else {
+                format!("https://{endpoint}")
+            })
+            .ok()
+        });
+        let tiers_of = |model: &str| match &url {
+            Some(url) => Some(self.find_tiers(url, model)).filter(|tiers| !tiers.0.is_empty()),
+            None => {
+                self.select(model, None).or_else(|| BUILT_IN.prices.at_only_endpoint(model)).map(PriceTiers)
+            }
+        };
+        let without_owner = model.rsplit('/').next().unwrap_or(model);
+        let tiers = tiers_of(model).or_else(|| tiers_of(&SNAPSHOT_DATE.replace(without_owner, "")))?;
+        tiers.price_for(usage)?.cost(usage, false)
+    }
+
+    /// Returns true if this list, and not only the built-in table, may have a price for `model`.
+    pub fn mentions(&self, model: &str) -> bool {
+        self.0.iter().any(|entry| model.to_ascii_lowercase().contains(&entry.model.to_ascii_lowercase()))
+    }
+
+    fn at_only_endpoint(&self, model: &str) -> Option<Vec<PriceTier>> {
+        let entries: Vec<_> = self.0.iter().filter(|entry| entry.model.eq_ignore_ascii_case(model)).collect();
+        let endpoint = &entries.first()?.endpoint;
+        let is_one_endpoint = entries.iter().all(|entry| entry.endpoint == *endpoint);
+        is_one_endpoint.then(|| entries.iter().map(|entry| entry.to_tier()).collect())
     }
 
     /// Returns the tiers for `model` at `url`, if there are any. If `url` is `None`, only entries without an
@@ -158,16 +232,6 @@ impl TokenPrice {
     }
 }
 
-/// Returns what OpenRouter billed, in US dollars. If the user brought their own key for the upstream
-/// provider, `cost` is only OpenRouter's fee, so the upstream cost is added.
-pub(crate) fn billed_cost(raw_usage: &Value) -> Option<f64> {
-    let upstream = match raw_usage["is_byok"].as_bool() {
-        Some(true) => raw_usage["cost_details"]["upstream_inference_cost"].as_f64()?,
-        _ => 0.0,
-    };
-    Some(raw_usage["cost"].as_f64()? + upstream)
-}
-
 fn required_amount<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     optional_amount(input)?.ok_or_else(|| D::Error::custom("this price is required"))
 }
@@ -209,18 +273,22 @@ mod tests {
     }
 
     #[test]
-    fn current_models_have_a_price_that_covers_cached_tokens() {
-        let profile = crate::Profile::default();
-        let default = crate::profile::ProfileSettings::resolve(&profile, &|_| Some("key".into())).unwrap();
-        for (url, model) in [
-            (default.base_url.as_str(), default.model.as_str()),
-            ("https://api.anthropic.com", "claude-opus-5"),
-            ("https://api.openai.com", "gpt-6.2-sol"),
-            ("https://generativelanguage.googleapis.com", "gemini-3.8-flash"),
-            ("https://api.deepseek.com", "deepseek-flash"),
-            ("https://dashscope.aliyuncs.com", "qwen3-vl-plus"),
+    fn another_agents_call_is_priced_only_if_its_price_is_beyond_doubt() {
+        let usage = Usage { input_tokens: Some(1_000_000), ..Usage::ZERO };
+        let cost = |endpoint, model| Prices::default().cost_of_imported_call(endpoint, model, &usage);
+        let listed = cost(Some("https://api.openai.com/v1/"), "gpt-4.1-mini");
+        assert!(listed > Some(0.0));
+        for (endpoint, model, expected) in [
+            (Some("api.openai.com"), "gpt-4.1-mini", listed),
+            (None, "gpt-4.1-mini", listed),
+            (None, "gpt-4.1-mini-2025-04-14", listed),
+            (None, "openai/gpt-4.1-mini", listed),
+            (Some("http://127.0.0.1:8000"), "gpt-4.1-mini", None),
+            // This model has one price in China and another abroad.
+            (None, "qwen3-vl-plus", None),
+            (None, "gpt-4.1-mini-tuned", None),
         ] {
-            assert!(cost(&Prices::default(), url, model, 1000, 500) > Some(0.0), "{model}");
+            assert_eq!(cost(endpoint, model), expected, "{model} at {endpoint:?}");
         }
     }
 

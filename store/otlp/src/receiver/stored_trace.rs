@@ -1,0 +1,136 @@
+//! Appends spans to the run of one trace. It stores no span twice, and keeps the file redacted.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use events::{Redactor, write_atomically};
+use migrations::traces::{Span, SpanId, parse_spans, to_json_line};
+use runs::layout::{RECEIVED_SPANS, SCREENSHOTS_FOLDER};
+
+use super::durability::Durability;
+
+/// The run of a trace that has had spans lately. After an error, it must be opened again.
+pub(super) struct StoredTrace {
+    pub folder: PathBuf,
+    span_ids: HashSet<SpanId>,
+    /// This redacts the secrets that were found in the trace's spans since the run was opened.
+    secrets: Redactor,
+    pub file_bytes: u64,
+}
+
+impl StoredTrace {
+    /// Returns a run that has no folder yet.
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, span_ids: HashSet::new(), secrets: Redactor::default(), file_bytes: 0 }
+    }
+
+    /// Reads the ids of the run's spans. It removes a last line that a crash or a full disk has cut short.
+    pub fn open(folder: PathBuf) -> io::Result<Self> {
+        let mut trace = Self::new(folder);
+        let path = trace.spans_path();
+        let read = for_each_whole_line(&path, |line, spans| {
+            trace.file_bytes += line.len() as u64;
+            trace.span_ids.extend(spans.iter().map(|span| span.id));
+            Ok(())
+        });
+        match read {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+            Ok(()) if path.metadata()?.len() == trace.file_bytes => {}
+            Ok(()) => File::options().write(true).open(&path)?.set_len(trace.file_bytes)?,
+        }
+        Ok(trace)
+    }
+
+    pub fn span_count(&self) -> usize {
+        self.span_ids.len()
+    }
+
+    fn spans_path(&self) -> PathBuf {
+        self.folder.join(RECEIVED_SPANS)
+    }
+
+    /// Adds secrets that later spans have shown, and removes them from the spans that are stored.
+    pub fn add_secrets(&mut self, found: &Redactor) -> io::Result<()> {
+        if !self.secrets.lacks_secrets_of(found) {
+            return Ok(());
+        }
+        self.secrets =
+            if self.secrets.is_empty() { found.clone() } else { Redactor::union([&self.secrets, found]) };
+        if self.file_bytes > 0 { self.redact_stored_spans() } else { Ok(()) }
+    }
+
+    fn redact_stored_spans(&mut self) -> io::Result<()> {
+        let path = self.spans_path();
+        let draft_path = path.with_added_extension("draft");
+        let mut draft = BufWriter::new(File::create(&draft_path)?);
+        for_each_whole_line(&path, |line, mut spans| {
+            spans.iter_mut().for_each(|span| span.redact(&self.secrets));
+            // A line that something else has damaged is kept as it is.
+            if spans.is_empty() { draft.write_all(line) } else { draft.write_all(&to_json_line(&spans)) }
+        })?;
+        let draft = draft.into_inner()?;
+        // The spool no longer has the earlier spans, so the new file is synced before it replaces the old one.
+        draft.sync_data()?;
+        self.file_bytes = draft.metadata()?.len();
+        fs::rename(draft_path, path)
+    }
+
+    /// Redacts those of `spans` that the run lacks and appends them. Returns their number.
+    pub fn append(
+        &mut self,
+        spans: &mut Vec<Span>,
+        pictures: &HashMap<String, Vec<u8>>,
+        durability: &Durability,
+    ) -> io::Result<usize> {
+        spans.retain(|span| !self.span_ids.contains(&span.id));
+        if self.file_bytes == 0 {
+            fs::create_dir_all(&self.folder)?;
+        }
+        self.write_pictures(pictures, durability)?;
+        if !self.secrets.is_empty() {
+            spans.iter_mut().for_each(|span| span.redact(&self.secrets));
+        }
+        if !spans.is_empty() {
+            let line = to_json_line(spans);
+            File::options()
+                .append(true)
+                .create(self.file_bytes == 0)
+                .open(self.spans_path())?
+                .write_all(&line)?;
+            self.file_bytes += line.len() as u64;
+            self.span_ids.extend(spans.iter().map(|span| span.id));
+        }
+        // Spans that were found in the file after a crash may not have been synced either.
+        durability.note_written(self.spans_path());
+        Ok(spans.len())
+    }
+
+    fn write_pictures(&self, pictures: &HashMap<String, Vec<u8>>, durability: &Durability) -> io::Result<()> {
+        for (name, picture) in pictures {
+            let path = self.folder.join(name);
+            if !path.metadata().is_ok_and(|stored| stored.len() == picture.len() as u64) {
+                fs::create_dir_all(self.folder.join(SCREENSHOTS_FOLDER))?;
+                write_atomically(&path, picture)?;
+            }
+            durability.note_written(path);
+        }
+        Ok(())
+    }
+}
+
+/// Calls `visit` with each line that has its line break, and with the line's spans. Only one line is in memory at a time.
+fn for_each_whole_line(
+    path: &Path,
+    mut visit: impl FnMut(&[u8], Vec<Span>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut reader = BufReader::new(File::open(path)?);
+    let mut line = Vec::new();
+    while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+        visit(&line, parse_spans(&String::from_utf8_lossy(&line)).spans)?;
+        line.clear();
+    }
+    Ok(())
+}
