@@ -4,6 +4,7 @@ use analysis::{Comparison, Divergence, NearbySuiteRuns};
 use runs::OpenedRun;
 
 use crate::page::Page;
+use crate::run_page::has_phone;
 use crate::runs_folder::{OpenResultExt, RunsFolder};
 use crate::step_summary::StepSummary;
 use crate::thumbnails::Thumbnail;
@@ -21,6 +22,7 @@ pub(crate) struct ComparedRun<'a> {
 pub(crate) struct ComparedStep {
     pub url: String,
     pub thumbnail: Thumbnail,
+    pub has_phone: bool,
     pub summary: String,
     pub thought: String,
     /// The name of the app's page, or the name of the app if the page is unknown.
@@ -35,6 +37,7 @@ impl ComparedRun<'_> {
         Some(ComparedStep {
             url: urls::step(self.path, number),
             thumbnail: Thumbnail::of_step(folder, self.path, &self.opened.run, step),
+            has_phone: has_phone(&self.opened.run),
             summary: StepSummary::of_step(step, page).to_string(),
             thought: step.thought().unwrap_or("").to_owned(),
             screen_name: screen

@@ -18,6 +18,7 @@ use runs::OpenedRun;
 use crate::blocking::run_blocking;
 use crate::index_query::query_index;
 use crate::page::{Page, render};
+use crate::run_page::has_phone;
 use crate::runs_folder::{OpenResultExt, RunsFolder};
 use crate::thumbnails::Thumbnail;
 use crate::{format, live, urls};
@@ -36,7 +37,7 @@ impl NewestRun {
     /// Returns `None` if the run has been deleted, or if the team store has only its rows.
     fn open(folder: &RunsFolder, path: &str) -> Result<Option<Self>, StoreError> {
         let Some(opened) = folder.open_run(path).if_logs_exist()? else { return Ok(None) };
-        let steps = &opened.run.steps;
+        let steps = if has_phone(&opened.run) { &opened.run.steps[..] } else { &[] };
         let last_steps = &steps[steps.len().saturating_sub(MAX_THUMBNAILS)..];
         let thumbnails = Thumbnail::of_steps(folder, path, &opened.run, last_steps);
         Ok(Some(Self { path: path.to_owned(), opened, thumbnails }))

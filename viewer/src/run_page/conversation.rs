@@ -43,9 +43,13 @@ impl ConversationEntry<'_> {
     }
 }
 
-/// Returns the start of `text` on one line.
+/// Returns the start of `text`, or the names in it if it is a list of tools.
 pub(super) fn preview(text: &str) -> String {
-    format::truncate(text, MAX_PREVIEW_CHARS).replace('\n', " ")
+    let tools = text.starts_with('[').then(|| serde_json::from_str::<Vec<Value>>(text).ok()).flatten();
+    let name_of =
+        |tool: &Value| tool["name"].as_str().or(tool["function"]["name"].as_str()).map(str::to_owned);
+    let names = tools.and_then(|tools| tools.iter().map(name_of).collect::<Option<Vec<_>>>());
+    format::truncate(&names.map_or(Cow::from(text), |names| names.join(", ").into()), MAX_PREVIEW_CHARS)
 }
 
 /// Indents a JSON object or list, and returns any other text unchanged.

@@ -118,7 +118,7 @@ impl<'a> Tab<'a> {
 }
 
 /// Returns false for a plan, and for another agent's run that shows no sign of a phone.
-fn has_phone(run: &Run) -> bool {
+pub(crate) fn has_phone(run: &Run) -> bool {
     let has_screens = run.steps.iter().any(|step| step.screen.is_some());
     run.started.origin != Origin::Plan
         && (run.started.origin != Origin::Import || has_screens || run.started.device.is_some())

@@ -170,7 +170,7 @@ pub(super) struct SpansTab<'a> {
 
 impl<'a> SpansTab<'a> {
     /// Selects the span that the `span` parameter names, or else the innermost of the first failure, or the first
-    /// span. Returns `None` if the run has no spans.
+    /// span that has content. Returns `None` if the run has no spans.
     pub fn new(run: &'a Run, path: &str, page: &Page) -> Option<Self> {
         let list = SpanList::new(run);
         let first_failure = list
@@ -178,7 +178,13 @@ impl<'a> SpansTab<'a> {
             .iter()
             .filter(|row| row.has_failed() && row.span.kind != SpanKind::Other)
             .reduce(|outer, row| if row.parent == Some(outer.position) { row } else { outer });
-        let first = list.rows.iter().find(|row| !row.is_noise).or(list.rows.first());
+        let has_content = |row: &&SpanRow| row.call.is_some() || row.span.input.is_some();
+        let first = list
+            .rows
+            .iter()
+            .find(has_content)
+            .or(list.rows.iter().find(|row| !row.is_noise))
+            .or(list.rows.first());
         let selected = list.find(page.parameter("span")).or(first_failure).or(first)?;
         let (selected_position, details_html) =
             (selected.position, SpanDetails::new(run, selected, path, page).to_string());
