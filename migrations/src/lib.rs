@@ -22,6 +22,7 @@ mod python;
 mod recognition;
 mod roles;
 mod screens;
+mod surrogates;
 #[cfg(test)]
 mod test_files;
 pub mod traces;

@@ -10,14 +10,22 @@ use std::sync::LazyLock;
 use events::{EmbeddedPicture, PictureType, decode_text};
 use regex::bytes::Regex;
 
+use crate::surrogates::replace_lone_surrogates;
+
 /// A picture is replaced by this, followed by its name.
 const MARKER: &str = "picture:";
 /// No picture is smaller, so shorter base64 is some other text.
 const MIN_BASE64_BYTES: usize = 32;
 
+/// Matches the start of a picture's base64, with one group for each of [`PictureType::ALL`].
 static SIGNATURE: LazyLock<Regex> = LazyLock::new(|| {
-    let signatures: Vec<_> = PictureType::ALL.iter().map(|kind| kind.base64_signature()).collect();
-    Regex::new(&signatures.join("|")).expect("the pattern is valid")
+    let to_group = |kind: &PictureType| format!("({})", kind.base64_signature().replace('/', r"\\*/"));
+    Regex::new(&PictureType::ALL.iter().map(to_group).collect::<Vec<_>>().join("|"))
+        .expect("the pattern is valid")
+});
+/// The JSON writers of PHP, .NET and Java escape some of base64's characters.
+static BASE64_TEXT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?-u:[A-Za-z0-9+/=]|\\+/|\\+u00(?i:2b|2f|3d))*").expect("the pattern is valid")
 });
 
 /// Replaces each data URI of a picture, and each string that is a picture's base64, by `picture:NAME`.
@@ -31,14 +39,13 @@ pub fn replace_pictures(
     let mut replaced = Vec::new();
     let mut copied_to = 0;
     let mut position = 0;
-    while let Some(signature) = SIGNATURE.find_at(text, position) {
-        let start = signature.start();
-        let is_base64 = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'=');
-        let end = start + text[start..].iter().take_while(is_base64).count();
+    while let Some(signature) = SIGNATURE.captures_at(text, position) {
+        let start = signature.get_match().start();
+        let end = start + BASE64_TEXT.find(&text[start..]).map_or(0, |base64| base64.len());
         position = end;
-        let has_signature = |kind: &&PictureType| kind.base64_signature().as_bytes() == signature.as_bytes();
         if end - start >= MIN_BASE64_BYTES
-            && let Some(kind) = PictureType::ALL.iter().find(has_signature)
+            && let Some((kind, _)) =
+                PictureType::ALL.iter().zip(signature.iter().skip(1)).find(|(_, group)| group.is_some())
             && let Some(cut) = start_of_picture(&text[..start]).filter(|cut| *cut >= copied_to)
         {
             let name = names.entry(&text[start..end]).or_insert_with(|| name_of(start..end, *kind));
@@ -71,7 +78,7 @@ pub(crate) fn text_without_pictures(bytes: &[u8]) -> String {
     let name_of = |place: Range<usize>, kind| {
         EmbeddedPicture { file: "", bytes: place.start as u64..place.end as u64, kind }.to_string()
     };
-    decode_text(&replace_pictures(bytes, name_of)).0.into_owned()
+    replace_lone_surrogates(&decode_text(&replace_pictures(bytes, name_of)).0).into_owned()
 }
 
 /// Returns the name of the picture that `text` has replaced, among the files of a run that was read from `file`.
@@ -98,5 +105,16 @@ mod tests {
         let name = picture_name(&texts[1], "a.json").unwrap();
         let folder = TestFolder::new().with("a.json", json);
         assert!(folder.files("").read(&name).unwrap().starts_with(b"\x89PNG"));
+    }
+
+    #[test]
+    fn a_picture_whose_json_has_escapes_is_read() {
+        let jpeg = format!("/9j/{}+w==", "4AAQ".repeat(9));
+        let escaped = jpeg.replace('/', r"\/").replace('+', r"\u002B").replace('=', r"\u003d");
+        let json = format!(r#""data:image\/jpeg;base64,{escaped}""#);
+        let text: String = serde_json::from_str(&text_without_pictures(json.as_bytes())).unwrap();
+        let picture =
+            TestFolder::new().with("a.json", json).files("").read(&picture_name(&text, "a.json").unwrap());
+        assert_eq!(picture.ok(), Some(events::decode_picture(jpeg.as_bytes(), PictureType::Jpeg).unwrap()));
     }
 }

@@ -77,3 +77,29 @@ fn a_folder_of_unknown_files_gets_the_list_of_formats() {
         assert_has(&message, "Midscene, droidrun");
     }
 }
+
+#[test]
+fn a_midscene_run_that_is_also_in_a_merged_report_counts_once_with_its_verdict() {
+    let sandbox = Sandbox::new();
+    let task = json!({"type": "Action Space", "subType": "Tap", "status": "finished",
+        "timing": {"start": 1_790_000_000_000_u64, "end": 1_790_000_000_500_u64}});
+    let dump = json!({"sdkVersion": "1.9.0", "groupName": "Midscene Report", "executions": [{"id": "e1", "name": "Tap - Pay", "tasks": [task]}]});
+    let report = |attributes: &str| {
+        format!(
+            "<html><title>Report - Midscene.js</title><script type=\"midscene_web_dump\" {attributes}>{dump}</script>"
+        )
+    };
+    write(sandbox.root().join("a.html"), report(""));
+    write(
+        sandbox.root().join("merged.html"),
+        report(r#"playwright_test_title="pays" playwright_test_status="failed""#),
+    );
+    let query = "SELECT goal, status FROM runs";
+    assert_eq!(sandbox.rows(query), json!([["pays", "failed"]]));
+    let store = reqwest::Url::from_directory_path(sandbox.path("store")).unwrap().to_string();
+    sandbox.run(&["push", &store]).exits(0);
+    assert_has(
+        &sandbox.run(&["sql", query, "--from", &store, "--format", "csv"]).exits(0).stdout,
+        "status\npays,failed\n",
+    );
+}

@@ -84,6 +84,16 @@ fn foreign_cases_have_history_baselines_and_failure_groups() {
     assert_has(&page, &format!("/runs/{passed}?step=2"));
     assert_has(&page, "id=\"span-panes\"");
     assert_lacks(&server.page(&format!("/runs/{failed}?tab=conversation")), "<b>now</b>");
+    assert_has(
+        &sandbox.run(&["replay", &format!("trajectories/{passed}")]).exits(2).stderr,
+        "another agent's run",
+    );
+
+    // The same actions with another verdict are no divergence, and pruning keeps the last pass.
+    server.send_spans(&case_trace(3, &["search", "add", "pay"], "fail"));
+    wait_for_rows(&sandbox, "SELECT step FROM divergences ORDER BY started_at", json!([[2], [null]]));
+    sandbox.run(&["prune", "--max-runs", "1", "--yes"]).exits(0);
+    assert_eq!(sandbox.rows("SELECT results FROM case_history"), json!([["PF"]]));
 }
 
 #[test]

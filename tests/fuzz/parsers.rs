@@ -15,8 +15,8 @@ static SCRATCH: LazyLock<PathBuf> =
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match PARSER.as_str() {
     "log" | "python_log" => open("trace.jsonl", "", bytes),
-    "atif" | "midscene_dump" | "trace_file" => open("run.json", "run.json", bytes),
-    "midscene_report" => open("report.html", "report.html", bytes),
+    "midscene" if bytes.starts_with(b"<") => open("report.html", "report.html", bytes),
+    "atif" | "midscene" | "trace_file" => open("run.json", "run.json", bytes),
     "droidrun" => open("trajectory.json", "", bytes),
     "otlp_request" => otlp::decode_for_fuzzing(bytes),
     "hdc_frames" => futures::executor::block_on(device::fuzzing::hdc_frames(bytes)),

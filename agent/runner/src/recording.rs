@@ -16,6 +16,9 @@ use runtime::{CasePlan, Passwords, Replay};
 /// Why a run cannot be replayed. In the messages, "it" is that run.
 #[derive(Debug, thiserror::Error)]
 pub enum RecordingError {
+    /// The run was imported, so it lacks the elements and checks that a replay follows.
+    #[error("it is another agent's run, and only runs of HarmonyRun can be replayed")]
+    Imported,
     /// The run is itself a replay, and its recording no longer counts as a pass.
     #[error("a review has overruled the run that it replayed")]
     Withdrawn,
@@ -227,6 +230,9 @@ fn is_same_case(one: &RunStarted, other: &RunStarted) -> bool {
 
 /// Checks that the run still counts as a pass, and that none of its files is missing.
 fn check_run(opened: &UnredactedRun) -> Result<(), RecordingError> {
+    if opened.run.started.origin == Origin::Import {
+        return Err(RecordingError::Imported);
+    }
     let review = opened.review;
     if review.is_withdrawn {
         return Err(RecordingError::Withdrawn);

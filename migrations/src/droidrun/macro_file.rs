@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::event_list::{count_of, text_of, text_or_json};
 use crate::read_problem;
 use crate::screens::parse_problem;
+use crate::surrogates::replace_lone_surrogates;
 
 pub(super) const MACRO_FILE: &str = "macro.json";
 
@@ -32,9 +33,8 @@ impl MacroFile {
     /// Returns `None` if the file is damaged or absent. It is absent if nothing was done to the phone.
     pub fn read(files: &RunFiles, problems: &mut Vec<Problem>) -> Option<Self> {
         let parsed = match files.read_text(MACRO_FILE) {
-            Ok(text) => {
-                serde_json::from_str::<Value>(&text).map_err(|error| parse_problem(MACRO_FILE, &error))
-            }
+            Ok(text) => serde_json::from_str::<Value>(&replace_lone_surrogates(&text))
+                .map_err(|error| parse_problem(MACRO_FILE, &error)),
             Err(error) if error.kind() == ErrorKind::NotFound => return None,
             Err(error) => Err(read_problem(MACRO_FILE, &error)),
         };

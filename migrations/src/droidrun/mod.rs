@@ -18,6 +18,7 @@ use macro_file::{MACRO_FILE, MacroFile};
 use serde_json::Value;
 
 use crate::screens::parse_problem;
+use crate::surrogates::replace_lone_surrogates;
 use crate::{Format, ImportedRun, Importer, META_FILE, RunSource, RunStorage};
 
 const FORMAT: Format = Format {
@@ -44,8 +45,8 @@ impl Importer for DroidrunImporter {
     }
 
     fn import_runs(&self, source: &RunSource) -> Result<Vec<ImportedRun>, Problem> {
-        let events: Vec<Value> =
-            serde_json::from_str(source.text).map_err(|error| parse_problem(source.name, &error))?;
+        let events: Vec<Value> = serde_json::from_str(&replace_lone_surrogates(source.text))
+            .map_err(|error| parse_problem(source.name, &error))?;
         let mut problems = Vec::new();
         // The files beside a run that is one file belong to no run.
         let (macro_file, screens) = if source.name == LOG {

@@ -102,3 +102,30 @@ fn other_programs_files_of_the_same_name_are_not_taken() {
     );
     assert!(is_run_file(&folder.path("trajectory_20250101_120000.json")));
 }
+
+#[test]
+fn a_password_is_found_by_the_tapped_field_or_by_the_thought_that_goes_with_the_code() {
+    let is_redacted = |folder: TestFolder| {
+        let run = folder.import(None).unwrap();
+        !detect_passwords(&run.events, &run.screens).redact_text("Kite2027x").contains("Kite")
+    };
+    for (id, expected) in [("app:id/password", true), ("app:id/search", false)] {
+        let actions = [
+            json!({"action_type": "tap", "x": 5, "y": 5}),
+            json!({"action_type": "input_text", "text": "Kite2027x"}),
+        ];
+        let elements =
+            json!([{"index": 1, "className": "EditText", "resourceId": id, "bounds": "0,0,10,10"}]);
+        let folder = run_folder(code_turns(&["click(1)", "type('Kite2027x')"]), &actions);
+        assert_eq!(is_redacted(folder.with("ui_states/0000.json", elements)), expected, "{id}");
+    }
+    for (thought, expected) in [("Now I enter the password", true), ("Now I search", false)] {
+        let mut events = code_turns(&["input_text(\"Kite2027x\")"]);
+        events[1]["thought"] = thought.into();
+        assert_eq!(
+            is_redacted(TestFolder::new().with("trajectory.json", Value::from(events))),
+            expected,
+            "{thought}"
+        );
+    }
+}

@@ -1,10 +1,10 @@
 //! Translates a trajectory into events. Each turn is a step.
 
 use events::{
-    AgentNoticeKind, Body, FailureKind, LlmReplied, LlmRequested, Origin, RunFinished, RunStarted, Status,
-    StepStarted, ToolCalled, ToolReturned,
+    ActionKind, AgentNoticeKind, Body, Element, FailureKind, LlmReplied, LlmRequested, Origin, RunFinished,
+    RunStarted, Status, StepStarted, ToolCalled, ToolReturned,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::alignment::turns_of_actions;
 use super::macro_file::MacroFile;
@@ -41,7 +41,19 @@ pub(super) fn translate(
     }
     let actions = macro_file.map_or_else(Vec::new, |file| file.actions);
     let mut operations = vec![Vec::new(); turns.len() + 1];
-    for (turn, action) in turns_of_actions(&turns, &actions).into_iter().zip(actions) {
+    let mut tapped_field = None;
+    for (turn, mut action) in turns_of_actions(&turns, &actions).into_iter().zip(actions) {
+        let mut args = action.operation.args.to_value();
+        // Typing goes to the element that was tapped last. Redaction needs that element to recognise a password.
+        if action.kind == Some(ActionKind::Tap) {
+            tapped_field = turn.and_then(|turn| describe_element_at(screens.get(turn)?, &args));
+        } else if action.kind == Some(ActionKind::InputText)
+            && args.get("field").is_none()
+            && tapped_field.is_some()
+        {
+            args["field"] = tapped_field.clone().into();
+            action.operation.args = args.into();
+        }
         operations[turn.unwrap_or(turns.len())].push(Body::DeviceOp(action.operation));
     }
 
@@ -79,6 +91,17 @@ pub(super) fn translate(
         None => RunFinished::new(Status::Unjudged, None),
     }));
     events
+}
+
+/// Returns the id and the text of the innermost element at the point of a tap.
+fn describe_element_at(screen: &CapturedScreen, tap: &Value) -> Option<String> {
+    let (x, y) = (tap["x"].as_f64()? as i32, tap["y"].as_f64()? as i32);
+    let is_at_point = |element: &&Element| {
+        let bounds = element.bounds;
+        (bounds.left..bounds.right).contains(&x) && (bounds.top..bounds.bottom).contains(&y)
+    };
+    let element = screen.contents.as_ref()?.elements.iter().rfind(is_at_point)?;
+    Some(format!("{} {}", element.id, element.text).trim().to_owned())
 }
 
 fn add_turn(events: &mut EventList, turn: Turn) {

@@ -49,7 +49,7 @@ pub(super) fn split(events: &[Value]) -> Trajectory<'_> {
         let is_end = matches!(kind, "ManagerPlanDetailsEvent" | "FinalizeEvent" | "ResultEvent")
             || kind.ends_with("EndEvent");
         if let Some(success) = event["success"].as_bool().filter(|_| is_end) {
-            trajectory.verdict = Some((success, text_of(&event["reason"]).or(text_of(&event["answer"]))));
+            trajectory.verdict = Some((success, first_text(event, &["reason", "answer", "manager_answer"])));
         } else if is_start {
             // The earlier end was that of a subtask.
             trajectory.verdict = None;
@@ -59,6 +59,11 @@ pub(super) fn split(events: &[Value]) -> Trajectory<'_> {
         }
     }
     trajectory
+}
+
+/// Returns the first of the fields `names` that has a text.
+fn first_text<'a>(event: &'a Value, names: &[&str]) -> Option<&'a str> {
+    names.iter().find_map(|name| text_of(&event[name]))
 }
 
 impl<'a> Turn<'a> {
@@ -85,8 +90,8 @@ impl<'a> Turn<'a> {
             }
             "ExecutorActionResultEvent" => {
                 self.end_call(
-                    event["success"].as_bool(),
-                    text_of(&event["error"]).or(text_of(&event["summary"])),
+                    event["success"].as_bool().or(event["outcome"].as_bool()),
+                    first_text(event, &["error", "summary"]),
                 );
             }
             "TaskExecutionResultEvent" | "CodeActOutputEvent" => {
@@ -108,7 +113,8 @@ impl<'a> Turn<'a> {
             output_tokens: count_of(&event["usage"]["response_tokens"]),
             ..Usage::default()
         };
-        let text = ["thought", "thoughts", "response"].iter().find_map(|name| text_of(&event[name]));
+        let text =
+            first_text(event, &["thought", "thoughts", "response", "response_text", "output_planning"]);
         self.replies.push(ModelReply { role, text, usage });
     }
 

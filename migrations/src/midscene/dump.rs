@@ -28,7 +28,7 @@ pub(super) struct Dump {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Execution {
-    id: Option<String>,
+    pub id: Option<String>,
     pub sdk_version: Value,
     pub log_time: Value,
     pub name: Value,

@@ -58,7 +58,10 @@ fn describe_run(run: &ReportedRun, executions: &[&Execution], file_name: &str) -
     let started_at = executions.iter().find_map(|execution| execution.started_at());
     // The report and a split dump of one run get the same uid, so that the run counts once.
     let identity = match started_at {
-        Some(time) => json!([time.timestamp_millis(), first_execution.map(|execution| &execution.name)]),
+        Some(time) => json!([
+            time.timestamp_millis(),
+            first_execution.map(|execution| (&execution.name, &execution.id))
+        ]),
         None => json!([file_name, title, run.attributes.get("playwright_test_id")]),
     };
     let version = text_of(&dump.sdk_version).or_else(|| text_of(&first_execution?.sdk_version));

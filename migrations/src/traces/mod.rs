@@ -10,6 +10,7 @@ mod messages;
 mod names;
 mod otlp_json;
 mod run;
+mod secrets;
 mod span;
 #[cfg(test)]
 mod tests;
@@ -21,8 +22,9 @@ use std::path::Path;
 use std::time::Duration;
 
 pub use encode::to_json_line;
-use events::{Problem, Redactor, detect_passwords};
-pub use otlp_json::{JsonFault, ParsedSpans, parse_spans};
+use events::Problem;
+pub use otlp_json::{JsonFault, ParsedSpans, parse_request, parse_spans};
+pub use secrets::{detect_secrets, redact_spans};
 pub use span::{Attributes, HexId, Span, SpanEvent, SpanId, TraceId};
 
 use crate::pictures::text_without_pictures;
@@ -54,9 +56,11 @@ impl Importer for TraceImporter {
 
     fn recognizes(&self, _path: &Path, text: &str) -> bool {
         let has_key = |key: &str| text.contains(&format!("\"{key}\""));
-        let has_spans = ["resourceSpans", "resource_spans"].into_iter().any(has_key)
-            || (has_key("batches") && has_key("resource"))
-            || (has_key("traceID") && has_key("operationName"));
+        // A collector may write logs and metrics before the first span of a file.
+        let has_spans =
+            ["resourceSpans", "resource_spans", "resourceLogs", "resourceMetrics"].into_iter().any(has_key)
+                || (has_key("batches") && has_key("resource"))
+                || (has_key("traceID") && has_key("operationName"));
         has_spans && text.trim_start().starts_with(['{', '['])
     }
 
@@ -88,7 +92,7 @@ impl Importer for TraceImporter {
         };
         Ok(group_by_trace(spans)
             .into_iter()
-            .filter(|spans| spans.iter().any(Span::is_an_agents))
+            .filter(|spans| spans.iter().any(Span::is_agent_span))
             .map(import)
             .collect())
     }
@@ -112,10 +116,4 @@ pub fn group_by_trace(spans: Vec<Span>) -> Vec<Vec<Span>> {
         }
     }
     traces
-}
-
-/// Returns a redactor for the keys and passwords in `spans`, which are some spans of one trace.
-pub fn detect_secrets(spans: &[Span]) -> Redactor {
-    let imported = translate::translate(spans, RECEIVED_SPANS, false).into_run(FORMAT, Vec::new());
-    Redactor::union([&detect_passwords(&imported.events, &imported.screens), &span::credentials_in(spans)])
 }

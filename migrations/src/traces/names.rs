@@ -77,7 +77,7 @@ pub(super) fn kind_of(value: &str) -> Option<SpanKind> {
         "execute_tool" | "TOOL" | "tool" => SpanKind::Tool,
         "invoke_agent" | "AGENT" | "agent" => SpanKind::Agent,
         "retrieval" | "RETRIEVER" | "RERANKER" => SpanKind::Retrieval,
-        "invoke_workflow" | "CHAIN" | "workflow" | "task" => SpanKind::Chain,
+        "create_agent" | "invoke_workflow" | "CHAIN" | "workflow" | "task" => SpanKind::Chain,
         _ => return None,
     })
 }
@@ -101,9 +101,4 @@ pub(super) fn is_content(name: &str) -> bool {
         .into_iter()
         .flatten()
         .any(is_part_of)
-}
-
-/// Returns true if the attribute `name` may hold a whole request or response, of which only the messages are kept.
-pub(super) fn is_raw_content(name: &str) -> bool {
-    INPUT.contains(&name) || OUTPUT.contains(&name) || name.starts_with("gcp.vertex.agent.llm_")
 }

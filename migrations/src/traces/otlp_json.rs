@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::jaeger::{JaegerProcesses, JaegerSpan};
 use super::{Attributes, Span, SpanEvent, SpanId, TraceId};
 use crate::event_list::count_of;
+use crate::surrogates::replace_lone_surrogates;
 
 /// The contents of a request or a file.
 #[derive(Default)]
@@ -124,14 +125,35 @@ impl From<AnyValue> for AttributeValue {
             }
             AnyValue { kvlist_value: Some(list), .. } => to_attributes(list.values).into(),
             AnyValue { int_value: Value::String(digits), .. } => digits.parse::<i64>().ok().into(),
-            AnyValue { int_value: Value::Null, scalar, .. } => scalar,
-            AnyValue { int_value, .. } => int_value,
+            AnyValue { int_value: Value::Null, scalar, .. } => to_scalar(scalar),
+            AnyValue { int_value, .. } => to_scalar(int_value),
         })
     }
 }
 
+/// An object or a list in place of a scalar becomes text. As OTLP JSON, it could be too deep to be read again.
+fn to_scalar(value: Value) -> Value {
+    if value.is_object() || value.is_array() { value.to_string().into() } else { value }
+}
+
 fn to_attributes(pairs: Option<Vec<KeyValue>>) -> Attributes {
     pairs.unwrap_or_default().into_iter().map(|pair| (pair.key, pair.value.unwrap_or_default().0)).collect()
+}
+
+/// Reads the body of one OTLP request, whose unknown fields are ignored. Returns `None` if it is not valid.
+pub fn parse_request(text: &str) -> Option<ParsedSpans> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct ExportRequest {
+        #[serde(alias = "resource_spans", alias = "batches")]
+        resource_spans: Option<Vec<ResourceSpans>>,
+    }
+    let mut parsed = ParsedSpans::default();
+    if !text.trim().is_empty() {
+        let ExportRequest { resource_spans } = serde_json::from_str(&replace_lone_surrogates(text)).ok()?;
+        parsed.add(TraceDocument { resource_spans, ..TraceDocument::default() });
+    }
+    Some(parsed)
 }
 
 /// Reads one document, an array of documents, or a sequence of them. After a fault, it goes on at the next line that

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use events::{Redactor, SpanKind, Timestamp, Usage};
+use events::{SpanKind, Timestamp, Usage};
 use serde_json::Value;
 
 use super::names::{self, AttributeNames};
@@ -93,7 +93,7 @@ impl Span {
     }
 
     /// Returns true if the span follows one of the conventions for agents. A trace with such a span is a run.
-    pub fn is_an_agents(&self) -> bool {
+    pub fn is_agent_span(&self) -> bool {
         self.kind() != SpanKind::Other
     }
 
@@ -101,18 +101,10 @@ impl Span {
     pub fn for_each_text(&mut self, change: &mut impl FnMut(&mut String)) {
         change(&mut self.name);
         change(&mut self.status_message);
+        self.events.iter_mut().for_each(|event| change(&mut event.name));
         let of_events = self.events.iter_mut().flat_map(|event| event.attributes.values_mut());
         for value in self.attributes.values_mut().chain(of_events) {
             for_each_string(value, change);
-        }
-    }
-
-    /// Redacts the span and its resource.
-    pub fn redact(&mut self, redactor: &Redactor) {
-        let mut redact = |text: &mut String| *text = redactor.redact_sentence(text);
-        self.for_each_text(&mut redact);
-        for value in Arc::make_mut(&mut self.resource).values_mut() {
-            for_each_string(value, &mut redact);
         }
     }
 
@@ -210,22 +202,11 @@ fn time_of(nanos: u64) -> Timestamp {
     Timestamp::from_timestamp_micros((nanos / 1000) as i64).unwrap_or_default()
 }
 
-fn for_each_string(value: &mut Value, change: &mut impl FnMut(&mut String)) {
+pub(super) fn for_each_string(value: &mut Value, change: &mut impl FnMut(&mut String)) {
     match value {
         Value::String(text) => change(text),
         Value::Array(items) => items.iter_mut().for_each(|item| for_each_string(item, change)),
         Value::Object(fields) => fields.values_mut().for_each(|field| for_each_string(field, change)),
         Value::Null | Value::Bool(_) | Value::Number(_) => {}
     }
-}
-
-/// Returns a redactor for the credentials in what a translation leaves out: raw requests and resources.
-pub(super) fn credentials_in(spans: &[Span]) -> Redactor {
-    let resources = spans.chunk_by(|left, right| Arc::ptr_eq(&left.resource, &right.resource));
-    let resources: Vec<_> =
-        resources.map(|spans| serde_json::to_string(&*spans[0].resource).unwrap_or_default()).collect();
-    let values = spans.iter().flat_map(|span| &span.attributes);
-    let raw_texts =
-        values.filter(|(name, _)| names::is_raw_content(name)).filter_map(|(_, value)| value.as_str());
-    Redactor::of_credentials_in(raw_texts.chain(resources.iter().map(String::as_str)))
 }

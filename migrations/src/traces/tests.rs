@@ -56,6 +56,12 @@ fn a_call_counts_once_however_many_spans_report_it() {
         30,
     );
     check_totals(&[span(1, 0, [0, 9], agent(30))], 1, 30);
+    for sum in [agent(30), chat(30)] {
+        let calls = [span(2, 1, [1, 2], unmetered.clone()), span(3, 1, [3, 4], unmetered.clone())];
+        check_totals(&[&[span(1, 0, [0, 9], sum)], &calls[..]].concat(), 2, 30);
+    }
+    let creation = json!({"gen_ai.operation.name": "create_agent", "gen_ai.request.model": "m"});
+    check_totals(&[span(1, 9, [0, 1], creation), span(2, 9, [2, 3], chat(10))], 1, 10);
     check_totals(
         &[span(1, 0, [0, 9], chat(10)), span(2, 1, [1, 8], json!({})), span(3, 2, [2, 7], chat(10))],
         1,
@@ -222,7 +228,8 @@ fn secrets_are_found_in_any_part_of_a_span() {
     );
     call.resource =
         Arc::new(json!({"db.url": "postgres://app:resource-pass-1@db/x"}).as_object().unwrap().clone());
-    call.redact(&detect_secrets(std::slice::from_ref(&call)));
+    let secrets = detect_secrets(std::slice::from_ref(&call));
+    redact_spans(std::slice::from_mut(&mut call), &secrets);
     let line = String::from_utf8(to_json_line(&[call])).unwrap();
     for secret in ["Zq7secretWx9", "raw-key-12345", "abcdefghijklmnop1234", "resource-pass-1"] {
         assert!(!line.contains(secret), "{secret} is in {line}");

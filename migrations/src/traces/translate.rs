@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use events::{Body, Json, SpanKind, SpanRecorded, StepFinished, StepStarted};
+use events::{Body, Json, SpanKind, SpanRecorded, StepFinished, StepStarted, UsageAdjusted};
 
 use super::calls::{ModelCall, add_device_op, add_tool_call};
 use super::tree::{SpanNode, SpanTree};
@@ -18,6 +18,8 @@ enum StepMember<'a> {
     /// The tool was asked for by the model call at this position.
     Tool(Option<usize>),
     Device(&'a str),
+    /// The span adds the usage of calls that report none.
+    Sum,
     /// The span is that of the step itself.
     Whole,
 }
@@ -31,7 +33,7 @@ pub(super) fn translate(spans: &[Span], file: &str, is_running: bool) -> EventLi
     let steps = assign_steps(&tree, file);
     let first_prompt = steps.values().flatten().find_map(|(_, member)| match member {
         StepMember::Model(call) => Some(&call.prompt[..]),
-        StepMember::Tool(_) | StepMember::Device(_) | StepMember::Whole => None,
+        StepMember::Tool(_) | StepMember::Device(_) | StepMember::Sum | StepMember::Whole => None,
     });
     let mut events = EventList::default();
     events.now = tree.nodes[0].span.start();
@@ -68,6 +70,14 @@ pub(super) fn translate(spans: &[Span], file: &str, is_running: bool) -> EventLi
                     );
                 }
                 StepMember::Device(name) => add_device_op(&mut events, node.span, name),
+                StepMember::Sum => {
+                    events.now = node.span.end();
+                    events.add(Body::UsageAdjusted(UsageAdjusted {
+                        calls: 0,
+                        role: None,
+                        usage: node.span.usage(),
+                    }));
+                }
                 StepMember::Whole => {}
             }
         }
@@ -115,6 +125,8 @@ fn assign_steps<'a>(tree: &SpanTree<'a>, file: &str) -> MembersByStep<'a> {
             callers.extend(call.requested_ids().map(|id| (id.to_owned(), (position, step))));
             latest_calls.insert(agents[position], (position, step));
             (step, StepMember::Model(call))
+        } else if node.is_sum {
+            (None, StepMember::Sum)
         } else if node.kind == SpanKind::Tool {
             let by_id = node.span.text(names::TOOL_CALL_ID).and_then(|id| callers.get(id));
             let caller = by_id.or(latest_calls.get(&agents[position]));

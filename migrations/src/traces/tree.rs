@@ -23,6 +23,8 @@ pub(super) struct SpanNode<'a> {
     pub parent: Option<usize>,
     /// The span stands for a model call that no other span reports more closely.
     pub is_call: bool,
+    /// The span has the sum of the usage of the calls below it, which report none themselves.
+    pub is_sum: bool,
     /// The positions of the call's wrappers, from the inside out. They may have content that the call lacks.
     pub wrappers: Vec<usize>,
 }
@@ -39,7 +41,7 @@ impl<'a> SpanTree<'a> {
             let is_call =
                 kind == SpanKind::Model || (kind != SpanKind::Tool && span.usage().input_tokens.is_some());
             let parent = span.parent_id.and_then(|id| positions.get(&id).copied());
-            SpanNode { span, kind, parent, is_call, wrappers: Vec::new() }
+            SpanNode { span, kind, parent, is_call, is_sum: false, wrappers: Vec::new() }
         };
         let mut tree = Self { nodes: sorted.into_iter().map(to_node).collect() };
         let order = tree.break_cycles();
@@ -80,13 +82,12 @@ impl<'a> SpanTree<'a> {
         for &position in parents_first.iter().rev() {
             let mut calls = below[position];
             let SpanNode { span, kind, parent, is_call, .. } = self.nodes[position];
-            if is_call && kind == SpanKind::Model && calls.direct > 0 {
+            if is_call && kind == SpanKind::Model && calls.direct == 1 {
                 self.nodes[position].is_call = false;
-                if calls.direct == 1 {
-                    self.nodes[calls.example].wrappers.push(position);
-                }
-            } else if is_call && kind != SpanKind::Model && calls.has_usage {
+                self.nodes[calls.example].wrappers.push(position);
+            } else if is_call && (calls.direct > 0 || (kind != SpanKind::Model && calls.has_usage)) {
                 self.nodes[position].is_call = false;
+                self.nodes[position].is_sum = !calls.has_usage && span.usage().is_reported();
             } else if is_call {
                 calls = CallsBelow { direct: 1, example: position, ..calls };
             }

@@ -148,6 +148,8 @@ fn save_bundle(
     arguments: &Arguments,
 ) -> CliResult<PathBuf> {
     let bundle = Bundle::new(subject, arguments.include_recording);
+    // One of several runs in a file has that file as its parent.
+    let folder = folder.parent().filter(|_| folder.is_file()).unwrap_or(folder);
     let zip = arguments.output.clone().unwrap_or_else(|| folder.join(bundle.file_name()));
     let bytes = bundle.save(issue, &zip).map_err(|error| {
         CliError::error(format!("cannot write {}: {error}", zip.display())).help("name another file with -o")

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use events::{Run, Status, string_enum};
+use events::{Origin, Run, Status, string_enum};
 use serde::Serialize;
 
 use crate::alignment::SnapshotPositions;
@@ -102,7 +102,9 @@ pub(crate) fn find(
         return None;
     }
     // No screen explains the different verdicts, so the cause is another route or the verdict itself.
-    first_other_route.or_else(|| matches.last().map(|last| agent_divergence(&filter, *last)))
+    // Another agent's verdict may come from its test runner, and is then not an action of the agent.
+    let verdict = matches.last().filter(|_| subject.started.origin != Origin::Import);
+    first_other_route.or_else(|| verdict.map(|last| agent_divergence(&filter, *last)))
 }
 
 /// Returns the first position in `range` without a dialog, or the last return to that screen from a detour.

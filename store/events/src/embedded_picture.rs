@@ -80,5 +80,23 @@ impl fmt::Display for EmbeddedPicture<'_> {
 /// Decodes `base64`. Returns `None` unless it is a picture of the type `kind`, so that a name in a log cannot be
 /// used to read any other data.
 pub fn decode_picture(base64: &[u8], kind: PictureType) -> Option<Vec<u8>> {
+    if base64.contains(&b'\\') {
+        return decode_picture(&without_json_escapes(base64), kind);
+    }
     BASE64.decode(base64.starts_with(kind.base64_signature().as_bytes()).then_some(base64)?).ok()
+}
+
+/// Undoes the escapes that some JSON writers use for `/`, `+` and `=`. It leaves no backslash.
+fn without_json_escapes(base64: &[u8]) -> Vec<u8> {
+    let mut pieces = base64.split(|byte| *byte == b'\\');
+    let mut plain = pieces.next().unwrap_or_default().to_vec();
+    for piece in pieces {
+        let escapes = [(b"u002b", b'+'), (b"u002f", b'/'), (b"u003d", b'=')];
+        let escape = escapes
+            .iter()
+            .find(|(code, _)| piece.get(..code.len()).is_some_and(|start| start.eq_ignore_ascii_case(*code)));
+        plain.extend(escape.map(|(_, character)| character));
+        plain.extend(&piece[escape.map_or(0, |(code, _)| code.len())..]);
+    }
+    plain
 }

@@ -25,6 +25,22 @@ pub(crate) fn failed_imports_sql() -> String {
 }
 
 impl Snapshot {
+    /// Returns the latest pass of each imported case that ran at most `days` before the newest run of its suite.
+    pub(crate) async fn last_passes_of_imported_cases(&self, days: i64) -> Result<Vec<RunId>, QueryError> {
+        #[derive(Deserialize)]
+        struct PassRow {
+            pass: RunId,
+        }
+        let sql = format!(
+            "SELECT pass FROM (
+                SELECT last_value(run_id ORDER BY started_at) FILTER (WHERE {EFFECTIVE_STATUS} = 'passed') AS pass,
+                    max(started_at) AS last_of_case, max(max(started_at)) OVER (PARTITION BY suite_id) AS last_of_suite
+                FROM runs WHERE origin = 'import' AND case_id IS NOT NULL GROUP BY suite_id, case_id
+            ) AS cases WHERE pass IS NOT NULL AND last_of_case >= last_of_suite - INTERVAL '{days} days'"
+        );
+        Ok(self.rows::<PassRow>(&sql, &[]).await?.into_iter().map(|row| row.pass).collect())
+    }
+
     /// Returns the baseline of the imported run `run_id`, or `None` if it has not failed or has never passed.
     pub async fn baseline_of_imported_run(&self, run_id: &str) -> Result<Option<RunId>, QueryError> {
         #[derive(Deserialize)]

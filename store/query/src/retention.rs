@@ -71,6 +71,7 @@ impl Snapshot {
             let passes = ValidPasses::new(passes.remove(case).unwrap_or_default());
             retained.extend(passes.to_retain(followed_uids).iter().map(|pass| pass.run_id.clone()));
         }
+        retained.extend(self.last_passes_of_imported_cases(CURRENT_FOR_DAYS).await?);
         if let FileLocation::Folder(root) = &self.files_in {
             let (root, scope) = (root.clone(), self.scope.clone());
             let cases: Vec<CaseKey> = current.into_keys().collect();

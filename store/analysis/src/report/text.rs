@@ -88,7 +88,8 @@ fn calls(calls: &[CallDetails]) -> String {
 fn step(step: &StepDetails) -> String {
     let place = [step.phase.map(PhaseName::as_str), step.app.as_deref(), step.page.as_deref()];
     let place = place.into_iter().flatten().collect::<Vec<_>>().join(" ");
-    let mut text = format!("Step {} [{}]\n", step.step, one_line(&place));
+    let place = if place.is_empty() { place } else { format!(" [{}]", one_line(&place)) };
+    let mut text = format!("Step {}{place}\n", step.step);
     for notice in &step.notices {
         text += &format!("  {}: {}\n", one_line(notice.kind.as_str()), json!(notice.text));
     }

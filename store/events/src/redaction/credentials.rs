@@ -31,12 +31,13 @@ const STAND_INS: [&str; 14] = [
     "__redacted__",
 ];
 
-/// Matches a key by the prefix that its issuer gives it, and the credentials in a header or a URL.
+/// Matches a key by the prefix that its issuer gives it, and the credentials in a header, a URL or a command line.
 static BY_FORM: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = concat!(
         r"(?-u)((?:sk-[\w-]{20,}|AKIA[0-9A-Z]{16}|AIza[\w-]{35}|gh[pousr]_\w{30,}|github_pat_\w{30,}|xox[abprs]-[\w-]{20,}",
         r"|hf_[A-Za-z0-9]{30,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}))",
-        r"|Bearer ([\w.~+/=-]{16,})|://[\w.%+-]+:([\w.%+!$*~-]+)@",
+        r"|Bearer ([\w.~+/=-]{16,})|uthorization: Basic ([\w+/=]{8,})|://[\w.%+-]+:([\w.%+!$*~-]+)@",
+        r#"|--(?:password|passwd|api-key|token)(?: |\\*", ?\\*")([\w.~+/%!@#*][\w.~+/%!@#*-]*[0-9][\w.~+/%!@#*-]*)"#,
     );
     Regex::new(pattern).expect("the pattern is valid")
 });
@@ -45,7 +46,7 @@ static BY_FORM: LazyLock<Regex> = LazyLock::new(|| {
 static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = concat!(
         r"(?i-u:passw(?:or)?d|passcode|passphrase|pwd|secret|(?:api|access|private|secret)[_-]?key|authorization|cookie",
-        r#"|(?:access|refresh|auth|session|api|bearer)[_-]?token|["'?&]token)|密码"#,
+        r#"|(?:access|refresh|auth|session|api|bearer)[_-]?token|["'?&]token)|_TOKEN|密码"#,
     );
     Regex::new(pattern).expect("the pattern is valid")
 });
@@ -107,7 +108,11 @@ fn add_credentials(text: &str, found: &mut BTreeSet<String>) {
             Some(escaped) => serde_json::from_str(&format!("\"{}\"", escaped.as_str())).ok(),
             None => groups.iter().skip(1).flatten().next().map(|value| value.as_str().to_owned()),
         };
-        found.extend(value.filter(|value: &String| !is_stand_in(value)));
+        // A shell's `pwd` is its working directory.
+        let is_folder = |value: &str| {
+            name.as_str().eq_ignore_ascii_case("pwd") && (value.starts_with('/') || value.contains(":\\"))
+        };
+        found.extend(value.filter(|value: &String| !is_stand_in(value) && !is_folder(value)));
     }
 }
 
@@ -167,6 +172,12 @@ mod tests {
             ("postgres://bob:s3cret@db/x?token=abc123&page=2".into(), vec!["abc123", "s3cret"]),
             (r#"{"password": {"type": "string"}, "api_key": "<your key>", "secret": "None"}"#.into(), vec![]),
             (r#"{"max_tokens": 4096, "next_page_token": "abc123"} api_key=os.environ"#.into(), vec![]),
+            ("Authorization: Basic Ym9iOnB3ZA== GITLAB_TOKEN=ab12cd".into(), vec!["Ym9iOnB3ZA==", "ab12cd"]),
+            (
+                r#"["a.py","--password","Kite7x"] --token t0ken --password flag"#.into(),
+                vec!["Kite7x", "t0ken"],
+            ),
+            (r#"{"pwd": "/home/bob"} PWD=/srv/app2"#.into(), vec![]),
             ("task-0123456789-0123456789-0123".into(), vec![]),
         ] {
             let mut found = BTreeSet::new();

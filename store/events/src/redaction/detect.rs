@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::credentials::find_credentials;
 use super::redactor::{Redactor, Secret};
 use super::stated::stated_passwords;
+use super::typed_in_code::typed_in_code;
 use crate::{
     ActionKind, Body, Bounds, Case, Element, Event, Json, Origin, Screens, ToolCalled, ToolCategory, ToolName,
 };
@@ -35,6 +36,13 @@ pub(super) fn names_a_password(text: &str) -> bool {
         spaced.push(letter.to_ascii_lowercase());
     }
     spaced.split(|letter: char| !letter.is_ascii_alphabetic()).any(|word| WORDS.contains(&word))
+}
+
+fn names_another_field(text: &str) -> bool {
+    const PARTS: [&str; 10] =
+        ["user", "mail", "phone", "account", "search", "用户", "邮箱", "手机", "账号", "搜索"];
+    let lower = text.to_ascii_lowercase();
+    PARTS.iter().any(|part| lower.contains(part))
 }
 
 /// Returns true if `text` is the dots or stars that a password field shows.
@@ -127,7 +135,13 @@ impl<'a> TextEntry<'a> {
                 .find(|element| element.index.is_some() && element.index.map(u64::from) == self.index)
         };
         match self.call.and_then(|call| call.target.as_ref()).or_else(by_index) {
-            Some(field) => is_password_field(field, step.before) || shows_dots_at(step.after, field.bounds),
+            Some(field) => {
+                // Without a layout, the field is only the model's description of it, which may say too little.
+                let is_unclear = step.before.is_empty() && !names_another_field(&field.text);
+                is_password_field(field, step.before)
+                    || shows_dots_at(step.after, field.bounds)
+                    || (is_unclear && step.thought_names_password)
+            }
             // The field is unknown. Redacting a harmless word is better than leaking a password.
             None => {
                 shows_secure_keyboard(step.before)
@@ -243,7 +257,15 @@ fn find_typings(events: &[Event]) -> Vec<TextEntry<'_>> {
     for Event { step, body, .. } in events {
         match body {
             Body::ToolCalled(call) => {
-                typings.extend(TextEntry::of(*step, &call.name, &call.args, Some(call)))
+                typings.extend(TextEntry::of(*step, &call.name, &call.args, Some(call)));
+                let in_code = typed_in_code(&call.args).into_iter();
+                typings.extend(in_code.map(|(text, index)| TextEntry {
+                    step: *step,
+                    text,
+                    index,
+                    call: None,
+                    is_named_a_password: false,
+                }));
             }
             Body::LlmReplied(reply) => {
                 for request in &reply.tool_calls {

@@ -30,7 +30,7 @@ impl Redactor {
                     return;
                 }
                 for (key, field) in fields {
-                    if key == "text"
+                    if (key == "text" || (field.is_number() && super::detect::names_a_password(key)))
                         && let Some(secret) = self.find_typed_secret(field)
                     {
                         *field = secret.placeholder.clone().into();
@@ -54,15 +54,18 @@ impl Redactor {
 
     /// Redacts stored JSON. It is parsed only if it may hold a secret, which most JSON in a log does not.
     pub(super) fn redact_raw_json(&self, json: &mut Json, context: TextContext) {
-        let raw = json.as_str();
-        let may_hold_a_secret = raw.contains("\\u")
-            || raw.contains("\\/")
-            || self.secrets.iter().any(|secret| secret.is_short || secret.value.contains(['\\', '"', '\'']))
-            || self.has_match_in(raw);
-        if may_hold_a_secret {
+        if self.may_find_secret_in_json(json.as_str()) {
             let mut value = json.to_value();
             self.redact_json_in(&mut value, context);
             *json = value.into();
         }
+    }
+
+    /// Returns false if the JSON text `raw` certainly holds no secret, without parsing it.
+    pub fn may_find_secret_in_json(&self, raw: &str) -> bool {
+        raw.contains("\\u")
+            || raw.contains("\\/")
+            || self.secrets.iter().any(|secret| secret.is_short || secret.value.contains(['\\', '"', '\'']))
+            || self.has_match_in(raw)
     }
 }

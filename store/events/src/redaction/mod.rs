@@ -15,6 +15,7 @@ mod json;
 mod redactor;
 mod spellings;
 mod stated;
+mod typed_in_code;
 mod withhold;
 
 pub use detect::{PASSWORD_PLACEHOLDER, detect_passwords, is_password_field};

@@ -41,6 +41,7 @@ pub(crate) struct CopyCompleteness {
     runs: usize,
     event_count: usize,
     unreadable_count: Reverse<usize>,
+    is_judged: bool,
 }
 
 /// Orders the versions of one entry, by comparing these fields in turn. The greatest version is the live one.
@@ -101,6 +102,9 @@ pub struct CatalogueEntry {
     /// True if the run was made from a trace that HarmonyRun exported. It counts only where its original is absent.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) is_exported_copy: bool,
+    /// True if the run has no verdict. Midscene writes a run into two reports, of which only one has the test's result.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) is_unjudged: bool,
 
     // The other fields are used only in a team store.
     /// The size of the zip of logs.
@@ -171,7 +175,13 @@ pub(crate) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
 impl CatalogueEntry {
     pub(crate) fn completeness(&self) -> CopyCompleteness {
         let &Self { last_event_micros, runs, event_count, unreadable_count, .. } = self;
-        CopyCompleteness { last_event_micros, runs, event_count, unreadable_count: Reverse(unreadable_count) }
+        CopyCompleteness {
+            last_event_micros,
+            runs,
+            event_count,
+            unreadable_count: Reverse(unreadable_count),
+            is_judged: !self.is_unjudged,
+        }
     }
 
     pub(crate) fn rank(&self) -> VersionRank {

@@ -41,6 +41,7 @@ pub(crate) fn open_entry<'a>(dir: &Path, discovered: &'a runs::Entry, secrets: &
             let opened = open_redacted_run(dir, secrets);
             described.started_at = opened.run.started_at();
             described.is_exported_copy = opened.run.started.is_exported_copy;
+            described.is_unjudged = opened.run.status() == Status::Unjudged;
             let identity = identity_of_run(dir, discovered, &opened, secrets);
             let is_running = opened.run.status() == Status::Running;
             (identity, opened.run.last_event_at(), is_running, EntryContents::Run(Box::new(opened)))
@@ -125,8 +126,10 @@ impl OpenedEntry<'_> {
         // An incomplete copy has no reason yet, and its uid is enough to identify it.
         let has_uid = opened.format.is_some_and(runs::Format::has_stable_run_uid);
         let reason = run.finished.as_ref().filter(|_| !has_uid).map(|finished| &finished.reason);
-        entry.identity =
-            digest(&[&entry.identity, &format!("{:?}", (entry.started_at, &run.started.goal, reason))]);
+        // Two files of another agent may give one run different titles.
+        let goal =
+            run.started.goal.as_ref().filter(|_| !has_uid || run.started.origin != events::Origin::Import);
+        entry.identity = digest(&[&entry.identity, &format!("{:?}", (entry.started_at, goal, reason))]);
         if entry.is_renamed {
             entry.key = entry.identity.clone();
         }

@@ -30,7 +30,8 @@ impl BlockSizes {
         Self {
             text_bytes: bytes(|block| block.kind != BlockKind::Image),
             system_bytes: bytes(|block| block.kind == BlockKind::Text && block.role == "system"),
-            tools_bytes: bytes(|block| block.kind == BlockKind::Tools).filter(|_| logs_tools),
+            tools_bytes: bytes(|block| block.kind == BlockKind::Tools)
+                .filter(|bytes| logs_tools || *bytes > 0),
             images: Some(blocks.iter().filter(|block| sent_images && block.kind == BlockKind::Image).count()),
         }
     }

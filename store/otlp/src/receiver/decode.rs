@@ -7,14 +7,16 @@ use axum::http::HeaderValue;
 use events::{Redactor, decode_picture, decode_text};
 use flate2::read::MultiGzDecoder;
 use migrations::replace_pictures;
-use migrations::traces::{ParsedSpans, Span, TraceId, detect_secrets, group_by_trace, parse_spans};
+use migrations::traces::{
+    ParsedSpans, Span, TraceId, detect_secrets, group_by_trace, parse_request, redact_spans, to_json_line,
+};
 use runs::layout::SCREENSHOTS_FOLDER;
 use sha2::{Digest, Sha256};
 
 use super::limits::{FIELDS_PER_SPAN, MAX_FIELDS, MAX_REQUEST_BYTES};
+use super::open_traces::OversizedTraces;
 use super::protobuf;
 use super::refusal::{Refusal, RejectedSpans};
-use super::writer::FullTraces;
 
 /// While a request is decoded and stored, its text is in memory about this many times.
 const COPIES_OF_TEXT: usize = 3;
@@ -96,32 +98,42 @@ impl ExportBody {
         Ok(COPIES_OF_TEXT * self.bytes.len() + BYTES_PER_FIELD * fields)
     }
 
-    /// The spans of `full_traces` are rejected.
-    pub fn decode(&self, full_traces: &FullTraces) -> Result<DecodedRequest, Refusal> {
-        let ParsedSpans { spans, invalid_spans, faults } = match self.encoding {
+    /// The spans of `oversized_traces` are rejected.
+    pub fn decode(&self, oversized_traces: &OversizedTraces) -> Result<DecodedRequest, Refusal> {
+        let ParsedSpans { spans, invalid_spans, .. } = match self.encoding {
             Encoding::Protobuf => {
                 protobuf::parse_spans(&self.bytes).ok_or(Refusal::Invalid(protobuf::NAME))?
             }
-            Encoding::Json => parse_spans(&decode_text(&self.bytes).0),
+            Encoding::Json => {
+                parse_request(&decode_text(&self.bytes).0).ok_or(Refusal::Invalid("OTLP JSON"))?
+            }
         };
-        if !faults.is_empty() {
-            return Err(Refusal::Invalid("OTLP JSON"));
-        }
-        let (of_full_traces, others): (Vec<_>, Vec<_>) =
-            group_by_trace(spans).into_iter().partition(|spans| full_traces.contains(spans[0].trace_id));
+        let (of_oversized_traces, others): (Vec<_>, Vec<_>) =
+            group_by_trace(spans).into_iter().partition(|spans| oversized_traces.contains(spans[0].trace_id));
         Ok(DecodedRequest {
             traces: others.into_iter().map(TraceSpans::new).collect(),
             rejected: RejectedSpans {
                 without_id: invalid_spans,
-                of_full_traces: of_full_traces.iter().map(Vec::len).sum(),
+                of_oversized_traces: of_oversized_traces.iter().map(Vec::len).sum(),
             },
         })
+    }
+
+    /// Decodes a body that has been acknowledged, so none of its spans may be rejected now.
+    pub fn decode_acknowledged(&self) -> std::io::Result<Vec<TraceSpans>> {
+        Ok(self.decode(&OversizedTraces::default()).map_err(std::io::Error::other)?.traces)
     }
 }
 
 impl TraceSpans {
+    /// Redacts the spans, and returns them as the body of a request.
+    pub fn to_redacted_body(&mut self) -> ExportBody {
+        redact_spans(&mut self.spans, &self.secrets);
+        ExportBody { bytes: to_json_line(&self.spans), encoding: Encoding::Json }
+    }
+
     fn new(mut spans: Vec<Span>) -> Self {
-        let has_agent_span = spans.iter().any(Span::is_an_agents);
+        let has_agent_span = spans.iter().any(Span::is_agent_span);
         let mut pictures = HashMap::new();
         // Without an agent's span, the trace may never get a folder to keep pictures in.
         for span in spans.iter_mut().filter(|_| has_agent_span) {

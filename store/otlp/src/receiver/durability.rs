@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -13,6 +13,8 @@ use super::spool::Spool;
 
 /// The spool, which is not redacted, keeps a request for about this long.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// While a sync has been running for longer than this, new requests are refused, so the spool cannot keep growing.
+const MAX_SYNC_TIME: Duration = Duration::from_secs(10);
 /// For more files than this, it is quicker to sync their whole file system.
 #[cfg(target_os = "linux")]
 const MAX_FILES_SYNCED_SINGLY: usize = 32;
@@ -23,6 +25,7 @@ pub(super) struct Durability {
     pending: Mutex<PendingFiles>,
     /// Only one sync runs at a time, or it could delete a file whose replacement the other is still syncing.
     syncing: Mutex<()>,
+    sync_began_at: Mutex<Option<Instant>>,
 }
 
 #[derive(Default)]
@@ -34,7 +37,13 @@ struct PendingFiles {
 impl Durability {
     /// Starts a thread that syncs at intervals, until the result is dropped.
     pub fn start(root: PathBuf, spool: Arc<Spool>) -> Arc<Self> {
-        let durability = Arc::new(Self { root, spool, pending: Mutex::default(), syncing: Mutex::default() });
+        let durability = Arc::new(Self {
+            root,
+            spool,
+            pending: Mutex::default(),
+            syncing: Mutex::default(),
+            sync_began_at: Mutex::default(),
+        });
         let weak = Arc::downgrade(&durability);
         std::thread::spawn(move || {
             loop {
@@ -56,19 +65,29 @@ impl Durability {
         self.pending.lock().replaced.push(path);
     }
 
+    /// Returns true if the disk cannot sync files as fast as they are written.
+    pub fn is_behind(&self) -> bool {
+        self.sync_began_at.lock().is_some_and(|began_at| began_at.elapsed() > MAX_SYNC_TIME)
+    }
+
     pub fn sync_and_delete(&self) {
         let _only_sync = self.syncing.lock();
         // The segments are taken first, so that the files which replace them are all in `written`.
         let stored_segments = self.spool.take_stored_segments();
         let PendingFiles { written, replaced } = std::mem::take(&mut *self.pending.lock());
-        if let Err(error) = self.sync_files(&written) {
+        *self.sync_began_at.lock() = Some(Instant::now());
+        let synced = self.sync_files(&written);
+        *self.sync_began_at.lock() = None;
+        if let Err(error) = synced {
             tracing::warn!(
                 "received runs could not be synced to disk, so their spool is kept for the next start: {error}"
             );
             return;
         }
         for path in stored_segments.iter().chain(&replaced) {
-            if let Err(error) = fs::remove_file(path) {
+            if let Err(error) = fs::remove_file(path)
+                && error.kind() != ErrorKind::NotFound
+            {
                 tracing::warn!("{} could not be deleted: {error}", path.display());
             }
         }

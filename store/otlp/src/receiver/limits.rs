@@ -12,7 +12,8 @@ use super::refusal::Refusal;
 /// OTLP recommends this limit. It applies both before and after decompression.
 pub(super) const MAX_REQUEST_MIB: usize = 64;
 pub(super) const MAX_REQUEST_BYTES: usize = MAX_REQUEST_MIB << 20;
-/// A field of two bytes may take a hundred in memory, so a request's fields are limited too. An attribute is four.
+/// A field of two bytes may take a hundred in memory, so a request's fields are limited too. One attribute
+/// has about four fields.
 pub(super) const MAX_FIELDS: usize = 2_000_000;
 /// A span, or a list of spans, takes as much memory as this many other fields.
 pub(super) const FIELDS_PER_SPAN: usize = 8;

@@ -14,6 +14,7 @@ mod durability;
 mod grpc;
 mod http;
 mod limits;
+mod open_traces;
 mod protobuf;
 mod record_file;
 mod refusal;
@@ -25,7 +26,7 @@ mod tests;
 mod undecided;
 mod writer;
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -37,11 +38,12 @@ use decode::{Compression, Encoding, ExportBody};
 use durability::Durability;
 use events::{Prices, Redactor};
 use limits::{MemoryBudget, MemoryReservation, wait_for};
+use open_traces::OversizedTraces;
 use refusal::{PartialSuccess, Refusal};
 use runs::layout::RECEIVER_FOLDER;
 use spool::Spool;
 use tokio::sync::{Semaphore, mpsc};
-use writer::{FullTraces, SpooledRequest, TraceWriter};
+use writer::{SpooledRequest, TraceWriter};
 
 /// At most this many acknowledged requests wait for the writer. A longer queue would delay their traces.
 const MAX_QUEUED_REQUESTS: usize = 8;
@@ -84,7 +86,7 @@ struct ReceiverState {
     memory: MemoryBudget,
     /// One request is decoded at a time on each core.
     decoders: Semaphore,
-    full_traces: FullTraces,
+    oversized_traces: OversizedTraces,
     counters: Arc<SpanCounters>,
     _lock: File,
 }
@@ -106,9 +108,9 @@ impl TraceReceiver {
         let left_over = record_file::list(&root.join(RECEIVER_FOLDER))?;
         let spool = Arc::new(Spool::new(root.join(RECEIVER_FOLDER)));
         let durability = Durability::start(root.clone(), spool.clone());
-        let (full_traces, counters) = (FullTraces::default(), Arc::<SpanCounters>::default());
+        let (oversized_traces, counters) = (OversizedTraces::default(), Arc::<SpanCounters>::default());
         let writer =
-            TraceWriter::new(root, settings, durability.clone(), full_traces.clone(), counters.clone())?;
+            TraceWriter::new(root, settings, durability.clone(), oversized_traces.clone(), counters.clone())?;
         let (queue, requests) = mpsc::channel(MAX_QUEUED_REQUESTS);
         writer.start(left_over, requests)?;
         let decoders = Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from).min(4));
@@ -119,7 +121,7 @@ impl TraceReceiver {
             queue,
             memory,
             decoders,
-            full_traces,
+            oversized_traces,
             counters,
             _lock: lock,
         })))
@@ -156,6 +158,9 @@ impl TraceReceiver {
         mut memory: MemoryReservation,
     ) -> Result<Option<PartialSuccess>, Refusal> {
         let state = &self.0;
+        if state.durability.is_behind() {
+            return Err(Refusal::Busy);
+        }
         let decoder = wait_for(state.decoders.acquire()).await?;
         let (body, needed_bytes) = run_blocking(move || {
             let body = ExportBody::decompress(bytes, encoding, compression)?;
@@ -163,9 +168,10 @@ impl TraceReceiver {
         })
         .await?;
         memory.grow_to(needed_bytes).await?;
-        let full_traces = state.full_traces.clone();
+        let oversized_traces = state.oversized_traces.clone();
         let (body, decoded, memory) =
-            run_blocking(move || body.decode(&full_traces).map(|decoded| (body, decoded, memory))).await?;
+            run_blocking(move || body.decode(&oversized_traces).map(|decoded| (body, decoded, memory)))
+                .await?;
         drop(decoder);
 
         let (spool, counters, rejected) = (state.spool.clone(), state.counters.clone(), decoded.rejected);
@@ -194,12 +200,8 @@ async fn run_blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.unwrap_or(Err(Refusal::Busy))
 }
 
-/// Creates the spool's folder, which only this user may open, because the spool is not redacted.
 fn create_lock_file(spool_folder: &Path) -> io::Result<File> {
-    fs::create_dir_all(spool_folder)?;
-    // On Windows the folder inherits its permissions, which are private inside a user's profile.
-    #[cfg(unix)]
-    fs::set_permissions(spool_folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    record_file::create_private_folder(spool_folder)?;
     File::options().create(true).append(true).read(true).open(spool_folder.join("lock"))
 }
 
@@ -208,7 +210,7 @@ fn create_lock_file(spool_folder: &Path) -> io::Result<File> {
 pub fn decode_for_fuzzing(bytes: &[u8]) {
     for encoding in [Encoding::Protobuf, Encoding::Json] {
         let body = ExportBody { bytes: bytes.to_vec(), encoding };
-        let decoded = body.memory_needed().and_then(|_| body.decode(&FullTraces::default()));
+        let decoded = body.memory_needed().and_then(|_| body.decode(&OversizedTraces::default()));
         for trace in decoded.into_iter().flat_map(|decoded| decoded.traces) {
             let line = migrations::traces::to_json_line(&trace.spans);
             let read_back = migrations::traces::parse_spans(&String::from_utf8_lossy(&line));

@@ -29,6 +29,8 @@ impl RecordFile {
             uuid::Uuid::new_v4().simple()
         );
         let path = folder.join(name);
+        // Someone may have emptied the folder of runs.
+        create_private_folder(folder)?;
         let mut options = File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -48,6 +50,15 @@ impl RecordFile {
         (&self.file).write_all(&body.bytes)?;
         Ok((HEADER_BYTES + body.bytes.len()) as u64)
     }
+}
+
+/// Creates the spool's folder, which only this user may open, because the spool is not redacted.
+pub(super) fn create_private_folder(folder: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    // On Windows the folder inherits its permissions, which are private inside a user's profile.
+    #[cfg(unix)]
+    std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    Ok(())
 }
 
 /// Reads the record at `offset`, and returns it with the offset of the next. Returns `None` if there is no whole record.

@@ -62,23 +62,26 @@ pub(super) fn only_traces_warning() -> PartialSuccess {
 #[derive(Clone, Copy, Default)]
 pub(super) struct RejectedSpans {
     pub without_id: usize,
-    pub of_full_traces: usize,
+    pub of_oversized_traces: usize,
 }
 
 impl RejectedSpans {
     pub fn total(self) -> usize {
-        self.without_id + self.of_full_traces
+        self.without_id + self.of_oversized_traces
     }
 
     pub fn to_partial_success(self) -> Option<PartialSuccess> {
         let reasons = [
-            (self.without_id, "have no valid trace id or span id".to_owned()),
-            (self.of_full_traces, format!("belong to a trace that is over the limit of {MAX_TRACE_MIB} MiB")),
+            (self.without_id, "spans without a valid trace id or span id".to_owned()),
+            (
+                self.of_oversized_traces,
+                format!("spans of a trace that is over the limit of {MAX_TRACE_MIB} MiB"),
+            ),
         ];
         let sentences: Vec<_> = reasons
             .iter()
             .filter(|(count, _)| *count > 0)
-            .map(|(count, reason)| format!("{count} spans {reason}"))
+            .map(|(count, reason)| format!("{reason}: {count}"))
             .collect();
         (self.total() > 0).then(|| PartialSuccess {
             rejected_spans: self.total() as i64,

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use events::{Redactor, write_atomically};
-use migrations::traces::{Span, SpanId, parse_spans, to_json_line};
+use migrations::traces::{Span, SpanId, parse_spans, redact_spans, to_json_line};
 use runs::layout::{RECEIVED_SPANS, SCREENSHOTS_FOLDER};
 
 use super::durability::Durability;
@@ -30,16 +30,19 @@ impl StoredTrace {
     pub fn open(folder: PathBuf) -> io::Result<Self> {
         let mut trace = Self::new(folder);
         let path = trace.spans_path();
-        let read = for_each_whole_line(&path, |line, spans| {
-            trace.file_bytes += line.len() as u64;
-            trace.span_ids.extend(spans.iter().map(|span| span.id));
+        let read = for_each_whole_line(&path, |line| {
+            trace.span_ids.extend(parse_spans(line).spans.iter().map(|span| span.id));
             Ok(())
         });
         match read {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(error),
-            Ok(()) if path.metadata()?.len() == trace.file_bytes => {}
-            Ok(()) => File::options().write(true).open(&path)?.set_len(trace.file_bytes)?,
+            Ok(whole_bytes) => {
+                trace.file_bytes = whole_bytes;
+                if path.metadata()?.len() != whole_bytes {
+                    File::options().write(true).open(&path)?.set_len(whole_bytes)?;
+                }
+            }
         }
         Ok(trace)
     }
@@ -59,17 +62,37 @@ impl StoredTrace {
         }
         self.secrets =
             if self.secrets.is_empty() { found.clone() } else { Redactor::union([&self.secrets, found]) };
-        if self.file_bytes > 0 { self.redact_stored_spans() } else { Ok(()) }
+        if self.file_bytes > 0 && self.has_secret_of(found)? { self.redact_stored_spans() } else { Ok(()) }
+    }
+
+    /// Most new secrets, such as the token of a signed URL, are in no earlier span. Searching is cheaper than rewriting.
+    fn has_secret_of(&self, redactor: &Redactor) -> io::Result<bool> {
+        let mut has_secret = false;
+        for_each_whole_line(&self.spans_path(), |line| {
+            if !has_secret && redactor.may_find_secret_in_json(line) {
+                let mut spans = parse_spans(line).spans;
+                let unredacted = spans.clone();
+                redact_spans(&mut spans, redactor);
+                has_secret = spans != unredacted;
+            }
+            Ok(())
+        })?;
+        Ok(has_secret)
     }
 
     fn redact_stored_spans(&mut self) -> io::Result<()> {
         let path = self.spans_path();
         let draft_path = path.with_added_extension("draft");
         let mut draft = BufWriter::new(File::create(&draft_path)?);
-        for_each_whole_line(&path, |line, mut spans| {
-            spans.iter_mut().for_each(|span| span.redact(&self.secrets));
+        for_each_whole_line(&path, |line| {
+            let mut spans = parse_spans(line).spans;
+            redact_spans(&mut spans, &self.secrets);
             // A line that something else has damaged is kept as it is.
-            if spans.is_empty() { draft.write_all(line) } else { draft.write_all(&to_json_line(&spans)) }
+            if spans.is_empty() {
+                draft.write_all(line.as_bytes())
+            } else {
+                draft.write_all(&to_json_line(&spans))
+            }
         })?;
         let draft = draft.into_inner()?;
         // The spool no longer has the earlier spans, so the new file is synced before it replaces the old one.
@@ -90,9 +113,7 @@ impl StoredTrace {
             fs::create_dir_all(&self.folder)?;
         }
         self.write_pictures(pictures, durability)?;
-        if !self.secrets.is_empty() {
-            spans.iter_mut().for_each(|span| span.redact(&self.secrets));
-        }
+        redact_spans(spans, &self.secrets);
         if !spans.is_empty() {
             let line = to_json_line(spans);
             File::options()
@@ -121,16 +142,14 @@ impl StoredTrace {
     }
 }
 
-/// Calls `visit` with each line that has its line break, and with the line's spans. Only one line is in memory at a time.
-fn for_each_whole_line(
-    path: &Path,
-    mut visit: impl FnMut(&[u8], Vec<Span>) -> io::Result<()>,
-) -> io::Result<()> {
+/// Calls `visit` with each line that has its line break, and returns the bytes of those lines.
+fn for_each_whole_line(path: &Path, mut visit: impl FnMut(&str) -> io::Result<()>) -> io::Result<u64> {
     let mut reader = BufReader::new(File::open(path)?);
-    let mut line = Vec::new();
+    let (mut line, mut whole_bytes) = (Vec::new(), 0);
     while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-        visit(&line, parse_spans(&String::from_utf8_lossy(&line)).spans)?;
+        visit(&String::from_utf8_lossy(&line))?;
+        whole_bytes += line.len() as u64;
         line.clear();
     }
-    Ok(())
+    Ok(whole_bytes)
 }

@@ -1,5 +1,6 @@
 //! These tests call the routes directly. The end-to-end tests use real connections and real clients.
 
+use std::fs;
 use std::io::Write;
 
 use axum::body::Body;
@@ -272,4 +273,56 @@ async fn while_runs_cannot_be_written_clients_are_told_to_retry_and_nothing_ackn
     fs::remove_file(obstacle).unwrap();
     test.receiver.flush().await;
     assert_eq!(test.only_run().run.spans.len(), usize::from(acknowledged));
+}
+
+#[tokio::test]
+async fn a_secret_is_redacted_wherever_a_span_has_it() {
+    let test = TestReceiver::new();
+    test.send(&[span(1, 5, Some(2), json!({"http.url": "https://shop.example/in?password=Tr0ub4dor-2"}))])
+        .await;
+    let key = |name: &str| format!("sk-{name}-abcdefghij0123456789");
+    let mut odd = span(
+        1,
+        3,
+        Some(1),
+        json!({"openinference.span.kind": "LLM", "password": 918_273_645, "llm.input_messages.0.message.name": key("a")}),
+    );
+    odd["status"] = json!({"code": 1, "message": key("b")});
+    odd["events"] = json!([{"name": key("c")}]);
+    test.send(&[call(1, 2, "Signed in with Tr0ub4dor-2"), odd]).await;
+    let stored = test.stored_text();
+    for secret in ["Tr0ub4dor", "abcdefghij", "918273645"] {
+        assert!(!stored.contains(secret), "{secret} is in {stored}");
+    }
+}
+
+#[tokio::test]
+async fn odd_json_is_stored_so_that_it_can_be_read_again() {
+    let test = TestReceiver::new();
+    let mut deep = span(1, 3, Some(1), json!({"deep": ""}));
+    deep["attributes"][0]["value"]["stringValue"] = (0..60).fold(json!(1), |inner, _| json!({"a": inner}));
+    test.send(&[deep]).await;
+    let request = String::from_utf8(request_of(&[call(1, 2, "CUT")])).unwrap();
+    let request = request.replace("CUT", r"\ud83d").replacen('{', r#"{"data": "unknown","#, 1);
+    assert_eq!(test.post(&[JSON], request.into_bytes()).await.0, StatusCode::OK);
+    test.receiver.flush().await;
+    let opened = test.only_run();
+    assert_eq!((opened.run.spans.len(), opened.problems), (2, Vec::new()));
+}
+
+#[tokio::test]
+async fn a_run_that_cannot_be_written_holds_up_no_other_and_gets_its_spans_after_a_restart() {
+    let test = TestReceiver::new();
+    test.send(&[call(1, 2, "a")]).await;
+    let run = test.run_paths().remove(0);
+    fs::remove_dir_all(&run).unwrap();
+    fs::write(&run, "").unwrap();
+    test.send(&[call(1, 3, "b"), call(2, 2, "c")]).await;
+    assert_eq!(test.only_run().run.started.run_uid, format!("{:032x}", 2));
+
+    fs::remove_file(run).unwrap();
+    drop(test.receiver);
+    let test = TestReceiver::start(test.folder, ReceiverSettings::default());
+    test.send(&[call(2, 3, "d")]).await;
+    assert_eq!((test.run_paths().len(), test.spool_files().len()), (2, 0));
 }

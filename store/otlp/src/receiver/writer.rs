@@ -1,23 +1,22 @@
 //! The thread that moves acknowledged spans into their runs.
 
-use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use migrations::traces::{Span, TraceId};
-use parking_lot::RwLock;
+use migrations::traces::{Span, redact_spans};
 use runs::journal;
 use runs::layout::{RECEIVED_FOLDER, RECEIVER_FOLDER};
 use tokio::sync::mpsc;
 
 use super::ReceiverSettings;
 use super::counters::SpanCounters;
-use super::decode::{ExportBody, TraceSpans};
+use super::decode::TraceSpans;
 use super::durability::Durability;
 use super::limits::{MAX_TRACE_MIB, MemoryReservation};
-use super::record_file::read_record;
+use super::open_traces::{OpenTraces, OversizedTraces};
+use super::record_file::{RecordFile, read_record};
 use super::run_folders::RunFolders;
 use super::spool::SpoolReceipt;
 use super::stored_trace::StoredTrace;
@@ -25,11 +24,6 @@ use super::undecided::UndecidedSpans;
 
 /// After a failed write, the writer waits this long. It also looks for expired spans this often.
 const PAUSE: Duration = Duration::from_secs(1);
-/// A trace stays open, with its span ids and secrets, for at least this long after its last span.
-const OPEN_TIME: Duration = Duration::from_secs(600);
-/// Traces are closed sooner once this many traces, or this many spans, have been used within that time.
-const MAX_RECENT_TRACES: usize = 5_000;
-const MAX_RECENT_SPANS: usize = 1_000_000;
 
 /// A request that has been acknowledged. Dropping it frees its memory and its place in the spool.
 pub(super) struct SpooledRequest {
@@ -38,54 +32,17 @@ pub(super) struct SpooledRequest {
     pub _memory: MemoryReservation,
 }
 
-/// The traces whose runs have reached [`MAX_TRACE_MIB`].
-#[derive(Clone, Default)]
-pub(super) struct FullTraces(Arc<RwLock<HashSet<TraceId>>>);
-
-impl FullTraces {
-    pub fn contains(&self, id: TraceId) -> bool {
-        self.0.read().contains(&id)
-    }
-}
-
-/// The open traces, in two generations. A trace that is not used for a whole generation is closed.
-struct OpenTraces {
-    recent: HashMap<TraceId, StoredTrace>,
-    older: HashMap<TraceId, StoredTrace>,
-    recent_since: Instant,
-    recent_spans: usize,
-}
-
-impl OpenTraces {
-    fn take(&mut self, id: TraceId) -> Option<StoredTrace> {
-        let recent = self.recent.remove(&id).inspect(|trace| self.recent_spans -= trace.span_count());
-        recent.or_else(|| self.older.remove(&id))
-    }
-
-    fn put(&mut self, id: TraceId, trace: StoredTrace) {
-        self.close_unused();
-        self.recent_spans += trace.span_count();
-        self.recent.insert(id, trace);
-    }
-
-    fn close_unused(&mut self) {
-        let is_full = self.recent.len() >= MAX_RECENT_TRACES || self.recent_spans >= MAX_RECENT_SPANS;
-        if is_full || self.recent_since.elapsed() >= OPEN_TIME {
-            self.older = std::mem::take(&mut self.recent);
-            (self.recent_since, self.recent_spans) = (Instant::now(), 0);
-        }
-    }
-}
-
 pub(super) struct TraceWriter {
     root: PathBuf,
     settings: ReceiverSettings,
     durability: Arc<Durability>,
-    full_traces: FullTraces,
+    oversized_traces: OversizedTraces,
     counters: Arc<SpanCounters>,
     folders: RunFolders,
     open_traces: OpenTraces,
     undecided: UndecidedSpans,
+    /// This file keeps the spans whose own run cannot be written, until the next start tries them again.
+    set_aside: Option<RecordFile>,
 }
 
 impl TraceWriter {
@@ -93,22 +50,18 @@ impl TraceWriter {
         root: PathBuf,
         settings: ReceiverSettings,
         durability: Arc<Durability>,
-        full_traces: FullTraces,
+        oversized_traces: OversizedTraces,
         counters: Arc<SpanCounters>,
     ) -> io::Result<Self> {
         Ok(Self {
             folders: RunFolders::load(root.join(RECEIVED_FOLDER))?,
-            open_traces: OpenTraces {
-                recent: HashMap::new(),
-                older: HashMap::new(),
-                recent_since: Instant::now(),
-                recent_spans: 0,
-            },
+            open_traces: OpenTraces::new(),
+            set_aside: None,
             undecided: UndecidedSpans::new(root.join(RECEIVER_FOLDER)),
             root,
             settings,
             durability,
-            full_traces,
+            oversized_traces,
             counters,
         })
     }
@@ -143,19 +96,22 @@ impl TraceWriter {
     fn store_spool_file(&mut self, path: &Path) -> io::Result<()> {
         let mut offset = 0;
         while let Some((body, next)) = read_record(path, offset)? {
-            self.store_all(decode_accepted(&body)?);
+            self.store_all(body.decode_acknowledged()?);
             offset = next;
         }
         Ok(())
     }
 
-    /// Returns only when all of `traces` are written. While it waits for the disk, new requests are refused.
+    /// Returns only when all of `traces` are written. While it waits for the disk, the queue fills, and then
+    /// new requests are refused.
     fn store_all(&mut self, traces: Vec<TraceSpans>) {
         let mut changed_runs = Vec::new();
         for mut trace in traces {
             self.apply_settings(&mut trace.spans);
             let mut has_warned = false;
-            while let Err(error) = self.store(&mut trace, &mut changed_runs) {
+            while let Err(error) =
+                self.store(&mut trace, &mut changed_runs).or_else(|error| self.set_aside(&mut trace, error))
+            {
                 if !std::mem::replace(&mut has_warned, true) {
                     tracing::warn!(
                         "received spans cannot be written to {}, and wait in the spool: {error}",
@@ -174,10 +130,8 @@ impl TraceWriter {
 
     fn apply_settings(&self, spans: &mut [Span]) {
         let ReceiverSettings { secrets, prices } = &self.settings;
+        redact_spans(spans, secrets);
         for span in spans {
-            if !secrets.is_empty() {
-                span.redact(secrets);
-            }
             // The built-in prices are applied when the run is read.
             span.add_cost(|endpoint, model, usage| {
                 prices.mentions(model).then(|| prices.cost_of_imported_call(endpoint, model, usage))?
@@ -194,17 +148,17 @@ impl TraceWriter {
                 let start_nanos = trace.spans.iter().map(|span| span.start_nanos).min().unwrap_or(0);
                 StoredTrace::new(self.folders.assign(id, start_nanos))
             }
-            (None, None) => return self.keep_undecided(trace),
+            (None, None) => {
+                self.undecided.add(trace, &self.durability)?;
+                self.counters.without_agent.add(trace.spans.len());
+                return Ok(());
+            }
         };
         run.add_secrets(&trace.secrets)?;
-        self.undecided.take(id, |body| {
-            for mut waiting in decode_accepted(&body)? {
-                self.counters.stored.add(run.append(
-                    &mut waiting.spans,
-                    &waiting.pictures,
-                    &self.durability,
-                )?);
-            }
+        run.add_secrets(&self.undecided.secrets_of(id))?;
+        self.undecided.take(id, |mut waiting| {
+            let stored = run.append(&mut waiting.spans, &waiting.pictures, &self.durability)?;
+            self.counters.stored.add(stored);
             Ok(())
         })?;
         let received = trace.spans.len();
@@ -212,24 +166,31 @@ impl TraceWriter {
         self.counters.stored.add(stored);
         self.counters.repeated.add(received - stored);
         if run.file_bytes >= MAX_TRACE_MIB << 20 {
-            self.full_traces.0.write().insert(id);
+            self.oversized_traces.insert(id);
         }
         changed_runs.push(run.folder.clone());
         self.open_traces.put(id, run);
         Ok(())
     }
 
-    fn keep_undecided(&mut self, trace: &mut TraceSpans) -> io::Result<()> {
-        if !trace.secrets.is_empty() {
-            trace.spans.iter_mut().for_each(|span| span.redact(&trace.secrets));
-        }
-        self.undecided.add(&trace.spans, &self.durability)?;
-        self.counters.without_agent.add(trace.spans.len());
+    /// Keeps the spans for the next start if `error` concerns only their own run, which must not hold up the others.
+    /// Otherwise it returns the error.
+    fn set_aside(&mut self, trace: &mut TraceSpans, error: io::Error) -> io::Result<()> {
+        use io::ErrorKind::{AlreadyExists, IsADirectory, NotADirectory, PermissionDenied};
+        let is_lasting =
+            matches!(error.kind(), AlreadyExists | IsADirectory | NotADirectory | PermissionDenied);
+        let Some(folder) = self.folders.find(trace.id).filter(|folder| is_lasting && folder.exists()) else {
+            return Err(error);
+        };
+        let records =
+            self.set_aside.take().map_or_else(|| RecordFile::create(&self.root.join(RECEIVER_FOLDER)), Ok)?;
+        records.append(&trace.to_redacted_body())?;
+        self.durability.note_written(records.path.clone());
+        self.set_aside = Some(records);
+        tracing::warn!(
+            "{} cannot be written, so its new spans wait until `serve` is started again: {error}",
+            folder.display()
+        );
         Ok(())
     }
-}
-
-/// Decodes a body that has been acknowledged, so none of its spans may be rejected now.
-fn decode_accepted(body: &ExportBody) -> io::Result<Vec<TraceSpans>> {
-    Ok(body.decode(&FullTraces::default()).map_err(io::Error::other)?.traces)
 }

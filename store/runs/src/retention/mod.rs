@@ -16,6 +16,7 @@ use events::{Problem, Timestamp, is_in_the_future};
 use rayon::prelude::*;
 
 use crate::RunId;
+use crate::layout::RECEIVED_FOLDER;
 
 /// The rules for deleting runs. A run or suite run is deleted if any one of the three limits selects it.
 #[derive(Debug, Default)]
@@ -116,7 +117,7 @@ impl RetentionPolicy {
         let mut expired = Vec::with_capacity(oldest_first.len());
         for candidate in oldest_first.iter().rev() {
             let age = (now - candidate.started_at).to_std().unwrap_or_default();
-            let count = counts_by_folder.entry(candidate.id.parent()).or_insert(0);
+            let count = counts_by_folder.entry(counting_folder(&candidate.id)).or_insert(0);
             *count += 1;
             expired.push(
                 self.older_than.is_some_and(|max_age| age > max_age)
@@ -126,4 +127,10 @@ impl RetentionPolicy {
         expired.reverse();
         expired
     }
+}
+
+/// Returns the folder in which a run counts. The receiver spreads its runs over many subfolders, which count as one.
+fn counting_folder(id: &RunId) -> &str {
+    let above_parent = id.parent().rsplit_once('/').map(|(above, _)| above);
+    above_parent.filter(|above| above.rsplit('/').next() == Some(RECEIVED_FOLDER)).unwrap_or(id.parent())
 }
