@@ -69,9 +69,11 @@ pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> CliResult<
 /// Works like [`locate`], but also accepts a run's id from SQL, which is its path in the configured runs folder.
 pub fn locate_path_or_id(path: Option<PathBuf>, config: Option<&Path>) -> CliResult<Location> {
     let config = config.map(Path::to_owned);
-    if let Some(id) = path.as_ref().filter(|path| !path.exists())
+    // One of several runs in a file has a path that is not on disk.
+    let exists = |path: &Path| path.exists() || runs::is_run(path);
+    if let Some(id) = path.as_ref().filter(|path| !exists(path))
         && let Ok(runs_folder) = locate(None, config.clone())
-        && runs_folder.root.join(id).exists()
+        && exists(&runs_folder.root.join(id))
     {
         return locate(Some(runs_folder.root.join(id)), config);
     }
