@@ -103,3 +103,17 @@ fn a_midscene_run_that_is_also_in_a_merged_report_counts_once_with_its_verdict()
         "status\npays,failed\n",
     );
 }
+
+#[test]
+fn without_screens_a_failed_or_omitted_call_is_the_divergence() {
+    let sandbox = Sandbox::new();
+    let mut with_failed_call = case_trace(2, &["search", "add", "pay"], "fail");
+    with_failed_call[3]["status"] = json!({"code": 2});
+    let traces = [
+        case_trace(1, &["search", "add", "pay"], "pass"),
+        with_failed_call,
+        case_trace(3, &["add", "pay"], "fail"),
+    ];
+    write(sandbox.root().join("traces.json"), export_request(&traces.concat()).to_string());
+    assert_eq!(sandbox.rows("SELECT step FROM divergences ORDER BY started_at"), json!([[2], [1]]));
+}

@@ -1,13 +1,13 @@
 //! The folder that the viewer serves. It checks each requested path, and opens runs and suite runs.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use analysis::NearbySuiteRuns;
 use events::{RunFiles, TRACE_LOG, is_being_written};
 use index::{Progress, ScanPolicy, StoreError, StoreLocation};
-use otlp::FolderMetrics;
+use otlp::{FolderMetrics, TraceReceiver};
 use query::{QueryError, QueryLimits, ResultSink, Snapshot, Store};
 use runs::{
     LocationKind, MediaChoice, OpenedRun, RunStore, discover, files_of, is_run, is_suite_run,
@@ -25,6 +25,9 @@ use crate::opened_suite_run::{OpenedSuiteRun, lacks_files};
 const INDEXING_DELAY: Duration = Duration::from_millis(500);
 /// The viewer asks this often whether a full scan of a large folder is due.
 const SCAN_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// Received spans are indexed at that interval too, so that a query finds little to do. If more than this many have
+/// arrived in one interval, the receiver needs the cores, and indexing waits for a query or a quieter interval.
+const MAX_SPANS_INDEXED_UNASKED: usize = 40_000;
 const MAX_USER_QUERY_BYTES: usize = 320 << 20;
 
 /// How many runs the first indexing has read, and how many there are.
@@ -124,14 +127,9 @@ impl RunsFolder {
             folder.indexing.send_replace(None);
             // The thread must not keep the folder alive, because dropping it deletes a team store's downloads.
             let store = Arc::downgrade(&folder.store);
+            let receiver = folder.settings.receiver.clone();
             drop((named, folder));
-            while let Some(store) = store.upgrade() {
-                if let Err(error) = store.scan_if_due() {
-                    tracing::warn!("{error}");
-                }
-                drop(store);
-                std::thread::sleep(SCAN_CHECK_INTERVAL);
-            }
+            keep_index_current(&store, receiver.as_ref());
         });
     }
 
@@ -251,6 +249,27 @@ impl RunsFolder {
         let opened = Arc::new(OpenedSuiteRun::read(&dir, &self.settings.secrets, earlier.as_deref()));
         self.suite_runs.insert(dir, (stamp, opened.clone()));
         Ok(opened)
+    }
+}
+
+/// Returns when the store has been dropped.
+fn keep_index_current(store: &Weak<Store>, receiver: Option<&TraceReceiver>) {
+    let (mut indexed_spans, mut earlier_spans) = (0, 0);
+    while let Some(store) = store.upgrade() {
+        let stored_spans = receiver.map_or(0, TraceReceiver::stored_spans);
+        let is_quiet =
+            stored_spans - std::mem::replace(&mut earlier_spans, stored_spans) <= MAX_SPANS_INDEXED_UNASKED;
+        if is_quiet
+            && std::mem::replace(&mut indexed_spans, stored_spans) != stored_spans
+            && let Err(error) = store.snapshot()
+        {
+            tracing::warn!("{error}");
+        }
+        if let Err(error) = store.scan_if_due() {
+            tracing::warn!("{error}");
+        }
+        drop(store);
+        std::thread::sleep(SCAN_CHECK_INTERVAL);
     }
 }
 

@@ -82,7 +82,10 @@ pub(crate) fn find(
         if is_confirmed || filter.has_lasting_difference(gap.window_to(matched)) {
             return Some(divergence.unwrap_or_else(|| app_divergence(&filter, matched)));
         }
-        if first_other_route.is_none() && !gap.theirs.is_empty() && !gap.ours.is_empty() {
+        // Another agent's run may have no screens to show that an extra or omitted action was harmless.
+        let is_other_route =
+            (!gap.theirs.is_empty() && !gap.ours.is_empty()) || subject.started.origin == Origin::Import;
+        if first_other_route.is_none() && is_other_route {
             first_other_route = divergence;
         }
         next = SnapshotPositions { theirs: matched.theirs + 1, ours: matched.ours + 1 };

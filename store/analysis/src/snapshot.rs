@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use events::{
     ActionKind, DeviceNoticeKind, Element, ElementRole, PhaseName, ScreenKeys, Step, ToolCalled,
-    ToolCategory, ToolName, find_times, page_elements,
+    ToolCategory, ToolName, ToolUse, find_times, page_elements,
 };
 use regex::{Captures, Regex};
 use runs::OpenedRun;
@@ -201,11 +201,17 @@ fn page_of(step: &Step, elements: &[Element]) -> u64 {
     hash((step.phase == Some(PhaseName::Preconditions), &seen.app, name))
 }
 
-/// Returns the calls of `step` that acted and did not fail, each after its description.
+/// Returns the calls of `step` that acted, each after its description.
+///
+/// A failed call is left out, because the screen shows whether it mattered. In a step without a screen it is kept.
 fn actions_of(step: &Step) -> Vec<(String, Option<&ToolCalled>)> {
-    let done =
-        step.tools.iter().filter(|tool| tool.outcome.as_ref().is_none_or(|outcome| !outcome.has_failed()));
-    done.filter_map(|tool| Some((describe_action(&tool.call, step)?, Some(&tool.call)))).collect()
+    let has_failed = |tool: &ToolUse| tool.outcome.as_ref().is_some_and(|outcome| outcome.has_failed());
+    let kept = step.tools.iter().filter(|tool| step.screen.is_none() || !has_failed(tool));
+    let describe = |tool: &ToolUse| {
+        let action = describe_action(&tool.call, step)?;
+        Some(if has_failed(tool) { format!("failed {action}") } else { action })
+    };
+    kept.filter_map(|tool| Some((describe(tool)?, Some(&tool.call)))).collect()
 }
 
 /// Returns the snapshots of a run up to its verdict. The clean-up after the verdict explains nothing.

@@ -10,7 +10,7 @@ impl SpanCounter {
         self.0.fetch_add(spans, Ordering::Relaxed);
     }
 
-    fn get(&self) -> usize {
+    pub fn get(&self) -> usize {
         self.0.load(Ordering::Relaxed)
     }
 }

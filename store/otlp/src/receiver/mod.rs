@@ -137,6 +137,11 @@ impl TraceReceiver {
         self.0.counters.to_prometheus_text()
     }
 
+    /// Returns the number of spans that have been added to runs since the start.
+    pub fn stored_spans(&self) -> usize {
+        self.0.counters.stored.get()
+    }
+
     /// Waits until what has been acknowledged is in its run, and empties the spool.
     pub async fn flush(&self) {
         _ = tokio::time::timeout(MAX_STOPPING_TIME, async {
