@@ -59,25 +59,23 @@ def fill_store(harmonyrun: str, folder: str, variables: dict[str, str]) -> list[
 
 def sizes(harmonyrun: str, variables: dict[str, str]) -> Counter[str]:
     """Prints the bytes per run, and returns the size of each table's Parquet files."""
+    # Planning a prune reads the record and every list of entries.
     with recording_proxy(variables) as (proxied, reads):
-        measure_command(sql_command(harmonyrun, "SELECT 1", STORE), proxied)
-    packed = b"".join(body for path, body in reads if path.endswith(".json.gz"))
-    segments = json.loads(gzip.decompress(packed))["segments"]
-    tables = sum(
-        (Counter({name: size for name, (size, _) in one["files"].items()}) for one in segments),
-        Counter[str](),
-    )
-    entries = [entry for segment in segments for entry in segment["entries"]]
-    with_files = [entry for entry in entries if entry["logs_bytes"]]
-    runs, runs_with_files = (sum(entry["runs"] for entry in some) for some in (entries, with_files))
-    print(f"{runs} runs in {len(entries)} entries and {len(segments)} segments, {runs_with_files} with files")
-    print(f"Parquet: {tables.total()} bytes, {dict(tables)}")
-    logs, media = (
-        sum(entry[size] for entry in with_files) / runs_with_files for size in ("logs_bytes", "media_bytes")
-    )
-    print(
-        f"bytes per run: catalogue {len(packed) / runs:.0f}, Parquet {tables.total() / runs:.0f}, logs {logs:.0f}, media {media:.0f}"
-    )
+        measure_command([harmonyrun, "prune", STORE, "--older-than", "9999d", "--dry-run"], proxied)
+
+    def objects_in(folder: str) -> list[Any]:
+        bodies = {path: body for path, body in reads if f"/{folder}/" in path and path.endswith(".json.gz")}
+        return [json.loads(gzip.decompress(body)) for body in bodies.values()]
+
+    tables = Counter[str]()
+    for segment in (segment for record in objects_in("catalogue") for segment in record["segments"]):
+        tables.update({name: file["size"] for name, file in segment["files"].items()})
+    [[runs]] = rows(harmonyrun, "SELECT count(*) FROM runs", STORE, variables)
+    print(f"Parquet: {tables.total()} bytes, {tables.total() / runs:.0f} for each run, {dict(tables)}")
+    with_files = [entry for entries in objects_in("entries") for entry in entries if entry.get("logs_bytes")]
+    for size in ("logs_bytes", "media_bytes"):
+        total = sum(entry.get(size, 0) for entry in with_files)
+        print(f"{size} for each run: {total / sum(entry['runs'] for entry in with_files):.0f}")
     return tables
 
 
