@@ -5,8 +5,8 @@ usage: python3 tests/benches/receiver.py HARMONYRUN [--phoenix PYTHON] [--mlflow
 Each PYTHON is that of an environment with the package arize-phoenix or mlflow. Both use their default SQLite database.
 Four clients send the requests of spans.py over HTTP as fast as they are answered, on the same cores as the server.
 
-The figure for Phoenix and MLflow is the number of spans in their database when the time is up. The figure for HarmonyRun
-is the number that it has acknowledged, divided by the time until the last of them is in its run and its spool is empty.
+A figure is the number of spans that were sent, divided by the time until the last of them was stored. HarmonyRun gets
+spans for a fixed time, and has stored them when its spool is empty. The peers get a fixed number of spans.
 """
 
 import argparse
@@ -30,6 +30,7 @@ from spans import INPUT_TOKENS_PER_TRACE, SPANS_PER_TRACE, RequestTemplate
 from viewing import Viewer
 
 CLIENTS = 4
+REQUESTS_PER_PEER_CLIENT = 2
 HEADERS = {"Content-Type": "application/x-protobuf", "x-mlflow-experiment-id": "0"}
 TEMPLATES = [RequestTemplate(seed) for seed in range(CLIENTS)]
 
@@ -53,7 +54,7 @@ def wait_until(is_done: Callable[[], bool]) -> None:
     while not is_done():
         if time.monotonic() > deadline:
             sys.exit("the server did not get ready in five minutes")
-        time.sleep(0.02)
+        time.sleep(0.05)
 
 
 @contextmanager
@@ -82,9 +83,7 @@ def send_until(port: int, template: RequestTemplate, end: float) -> int:
     return acknowledged
 
 
-def measure_peer(
-    command: list[str], port: int, variables: dict[str, str], database: str, seconds: float
-) -> float:
+def measure_peer(command: list[str], port: int, variables: dict[str, str], database: str) -> float:
     with tempfile.TemporaryDirectory() as home, ThreadPoolExecutor(CLIENTS) as pool:
 
         def stored() -> int:
@@ -94,13 +93,15 @@ def measure_peer(
         with running(command, port, Path(home), variables):
             wait_until(lambda: stored() > 0)
             before, began = stored(), time.perf_counter()
-            for template in TEMPLATES:
-                pool.submit(send_until, port, template, began + seconds)
-            time.sleep(seconds)
-            return (stored() - before) / (time.perf_counter() - began)
+            templates = TEMPLATES * REQUESTS_PER_PEER_CLIENT
+            if not all(pool.map(lambda template: post(port, template.body()), templates)):
+                sys.exit(f"{command} refused a request")
+            spans = sum(template.spans for template in templates)
+            wait_until(lambda: stored() >= before + spans)
+            return spans / (time.perf_counter() - began)
 
 
-def measure_phoenix(python: str, seconds: float) -> float:
+def measure_phoenix(python: str) -> float:
     port = free_port()
     variables = {
         "PHOENIX_HOST": "127.0.0.1",
@@ -109,10 +110,10 @@ def measure_phoenix(python: str, seconds: float) -> float:
     }
     variables |= {"PHOENIX_TELEMETRY_ENABLED": "false", "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false"}
     command = [python, str(Path(__file__).resolve().parents[1] / "peers" / "serve_phoenix.py")]
-    return measure_peer(command, port, variables, ".phoenix/phoenix.db", seconds)
+    return measure_peer(command, port, variables, ".phoenix/phoenix.db")
 
 
-def measure_mlflow(python: str, seconds: float) -> float:
+def measure_mlflow(python: str) -> float:
     port = free_port()
     variables = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
     variables |= {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
@@ -126,7 +127,7 @@ def measure_mlflow(python: str, seconds: float) -> float:
         "--backend-store-uri",
         "sqlite:///mlflow.db",
     ]
-    return measure_peer([python, "-m", "mlflow", "server", *options], port, variables, "mlflow.db", seconds)
+    return measure_peer([python, "-m", "mlflow", "server", *options], port, variables, "mlflow.db")
 
 
 def measure_harmonyrun(program: str, seconds: float) -> tuple[float, list[str]]:
@@ -207,7 +208,7 @@ def main() -> None:
         ("MLflow", options.mlflow, measure_mlflow),
     ]:
         if python:
-            theirs = measure(python, options.seconds)
+            theirs = measure(python)
             print(f"| {name} | {theirs:,.0f} | {ours / theirs:,.0f} |", flush=True)
 
 

@@ -38,11 +38,9 @@ def span(trace_id: bytes, number: int, name: str, attributes: Attributes) -> byt
     """The span with the number 1 is the root, and the parent of the others."""
     start = time.time_ns() + number * 10**9
     end = start + 10**9 * (SPANS_PER_TRACE if number == 1 else 1)
-    ids = (
-        field(1, trace_id)
-        + field(2, number.to_bytes(8))
-        + (b"" if number == 1 else field(4, (1).to_bytes(8)))
-    )
+    # Phoenix needs span ids that are unique among all traces, so each begins with a part of its trace's id.
+    own_id, root_id = (trace_id[-7:] + bytes([last]) for last in (number, 1))
+    ids = field(1, trace_id) + field(2, own_id) + (b"" if number == 1 else field(4, root_id))
     times = struct.pack("<BQBQ", 7 << 3 | 1, start, 8 << 3 | 1, end)
     return field(
         2, ids + field(5, name.encode()) + times + key_values(9, attributes) + field(15, b"\x18\x01")
@@ -88,17 +86,19 @@ def trace(trace_id: bytes, rng: random.Random) -> bytes:
 
 
 class RequestTemplate:
-    """A request that is encoded once, and gets new trace ids each time it is sent."""
+    """A request that is encoded once, and gets new ids each time it is sent."""
 
     def __init__(self, seed: int, traces: int = TRACES_PER_REQUEST) -> None:
         rng = random.Random(seed)
-        self.prefix = rng.randbytes(12)
-        spans = b"".join(trace(self.prefix + number.to_bytes(4), rng) for number in range(traces))
+        self.id_part = rng.randbytes(6)
+        spans = b"".join(
+            trace(b"benchmark" + self.id_part + bytes([number]), rng) for number in range(traces)
+        )
         resource = field(1, key_values(1, {"service.name": "shopper", "telemetry.sdk.language": "python"}))
         self.parts = field(1, resource + field(2, field(1, field(1, b"benchmark")) + spans)).split(
-            self.prefix
+            self.id_part
         )
         self.spans = traces * SPANS_PER_TRACE
 
     def body(self) -> bytes:
-        return os.urandom(len(self.prefix)).join(self.parts)
+        return os.urandom(len(self.id_part)).join(self.parts)

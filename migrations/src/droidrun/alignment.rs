@@ -6,7 +6,7 @@ use events::{ActionKind, find_word};
 use regex::Regex;
 
 use super::macro_file::MacroAction;
-use super::turns::{PYTHON_TOOL, Turn};
+use super::turns::{AgentTurn, PYTHON_TOOL};
 
 /// The alignment needs a table of this many cells at most. A longer run keeps its actions outside its steps.
 const MAX_TABLE_CELLS: usize = 16 << 20;
@@ -25,7 +25,7 @@ struct RequestedAction {
 }
 
 /// Returns the position of each action's turn, or `None` for an action that no call explains.
-pub(super) fn turns_of_actions(turns: &[Turn], actions: &[MacroAction]) -> Vec<Option<usize>> {
+pub(super) fn turns_of_actions(turns: &[AgentTurn], actions: &[MacroAction]) -> Vec<Option<usize>> {
     let requested = requested_actions(turns);
     let mut matched = vec![None; actions.len()];
     if requested.len().saturating_mul(actions.len()) > MAX_TABLE_CELLS {
@@ -70,7 +70,7 @@ fn score(action: &MacroAction, request: &RequestedAction) -> u32 {
     if has_detail { 3 } else { 1 }
 }
 
-fn requested_actions(turns: &[Turn]) -> Vec<RequestedAction> {
+fn requested_actions(turns: &[AgentTurn]) -> Vec<RequestedAction> {
     let mut requested = Vec::new();
     for (turn, calls) in turns.iter().map(|turn| &turn.calls).enumerate() {
         let mut add = |name: &str, arguments: &str, may_repeat| {

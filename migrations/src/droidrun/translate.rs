@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::alignment::turns_of_actions;
 use super::macro_file::MacroFile;
 use super::screens::CapturedScreen;
-use super::turns::{Trajectory, Turn};
+use super::turns::{AgentTurn, DroidrunTrajectory};
 use crate::RunSource;
 use crate::event_list::{EventList, derive_run_uid};
 
@@ -18,7 +18,7 @@ const MISSING_SCREENS: &str = "The run has fewer screens than steps and does not
 
 pub(super) fn translate(
     source: &RunSource,
-    Trajectory { turns, verdict }: Trajectory,
+    DroidrunTrajectory { turns, verdict }: DroidrunTrajectory,
     macro_file: Option<MacroFile>,
     mut screens: Vec<CapturedScreen>,
 ) -> EventList {
@@ -104,7 +104,7 @@ fn describe_element_at(screen: &CapturedScreen, tap: &Value) -> Option<String> {
     Some(format!("{} {}", element.id, element.text).trim().to_owned())
 }
 
-fn add_turn(events: &mut EventList, turn: Turn) {
+fn add_turn(events: &mut EventList, turn: AgentTurn) {
     let mut parent = None;
     for reply in turn.replies {
         let call_id = events.new_call_id();

@@ -12,14 +12,14 @@ pub(super) const TURN_STARTS: [&str; 5] =
 pub(super) const PYTHON_TOOL: &str = "python";
 
 #[derive(Default)]
-pub(super) struct Trajectory<'a> {
-    pub turns: Vec<Turn<'a>>,
+pub(super) struct DroidrunTrajectory<'a> {
+    pub turns: Vec<AgentTurn<'a>>,
     /// The agent's last claim about its success, and its reason.
     pub verdict: Option<(bool, Option<&'a str>)>,
 }
 
 #[derive(Default)]
-pub(super) struct Turn<'a> {
+pub(super) struct AgentTurn<'a> {
     pub replies: Vec<ModelReply<'a>>,
     pub calls: Vec<TurnCall<'a>>,
 }
@@ -38,13 +38,13 @@ pub(super) struct TurnCall<'a> {
     pub has_returned: bool,
 }
 
-pub(super) fn split(events: &[Value]) -> Trajectory<'_> {
-    let mut trajectory = Trajectory::default();
+pub(super) fn split(events: &[Value]) -> DroidrunTrajectory<'_> {
+    let mut trajectory = DroidrunTrajectory::default();
     for event in events {
         let kind = event["type"].as_str().unwrap_or("");
         let is_start = TURN_STARTS.contains(&kind);
         if is_start {
-            trajectory.turns.push(Turn::default());
+            trajectory.turns.push(AgentTurn::default());
         }
         let is_end = matches!(kind, "ManagerPlanDetailsEvent" | "FinalizeEvent" | "ResultEvent")
             || kind.ends_with("EndEvent");
@@ -66,7 +66,7 @@ fn first_text<'a>(event: &'a Value, names: &[&str]) -> Option<&'a str> {
     names.iter().find_map(|name| text_of(&event[name]))
 }
 
-impl<'a> Turn<'a> {
+impl<'a> AgentTurn<'a> {
     fn add(&mut self, kind: &str, event: &'a Value) {
         match kind {
             "TaskThinkingEvent" | "CodeActResponseEvent" => self.add_reply("codeact", event),

@@ -3,7 +3,7 @@
 use events::{Action, ActionKind, Element, Point, ToolName};
 use serde_json::{Value, json};
 
-use super::dump::Task;
+use super::dump::MidsceneTask;
 use super::screen::bounds_of;
 use crate::event_list::text_of;
 
@@ -17,7 +17,7 @@ pub(super) struct TranslatedAction<'a> {
     pub into_password_field: bool,
 }
 
-pub(super) fn translate(task: &Task) -> TranslatedAction<'_> {
+pub(super) fn translate(task: &MidsceneTask) -> TranslatedAction<'_> {
     let param = &task.param;
     let located = if param["locate"].is_object() { &param["locate"] } else { &task.locate };
     let point = centre_of(located);
@@ -45,7 +45,7 @@ pub(super) fn translate(task: &Task) -> TranslatedAction<'_> {
 }
 
 /// Returns the tool, its arguments and the operation of an action that is not a gesture at known points.
-fn translate_other(task: &Task, point: Option<Point>) -> (&str, Value, Option<(&str, Value)>) {
+fn translate_other(task: &MidsceneTask, point: Option<Point>) -> (&str, Value, Option<(&str, Value)>) {
     let param = &task.param;
     let press = |key: &Value| {
         (ToolName::SystemButton.as_str(), json!({"button": key}), ActionKind::PressKey.as_str())

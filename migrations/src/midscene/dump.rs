@@ -9,35 +9,35 @@ use serde_json::value::RawValue;
 
 /// A JSON file, which is a dump or has one under `dump`.
 pub(super) struct DumpFile {
-    pub dump: Dump,
+    pub dump: MidsceneDump,
     pub pictures: HashMap<String, String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Dump {
+pub(super) struct MidsceneDump {
     pub sdk_version: Value,
     pub group_name: Value,
     pub device_type: Value,
     pub platform: Value,
-    pub executions: Vec<Execution>,
-    dump: Option<Box<Dump>>,
+    pub executions: Vec<MidsceneExecution>,
+    dump: Option<Box<MidsceneDump>>,
     images: HashMap<String, String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Execution {
+pub(super) struct MidsceneExecution {
     pub id: Option<String>,
     pub sdk_version: Value,
     pub log_time: Value,
     pub name: Value,
-    pub tasks: Vec<Task>,
+    pub tasks: Vec<MidsceneTask>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Task {
+pub(super) struct MidsceneTask {
     #[serde(rename = "type")]
     category: TaskCategory,
     sub_type: Option<String>,
@@ -106,13 +106,13 @@ pub(super) struct UiContext {
 
 impl DumpFile {
     pub fn parse(text: &str) -> serde_json::Result<Self> {
-        let mut outer = Dump::parse(text)?;
+        let mut outer = MidsceneDump::parse(text)?;
         let pictures = std::mem::take(&mut outer.images);
         Ok(Self { dump: outer.dump.take().map_or(outer, |inner| *inner), pictures })
     }
 }
 
-impl Dump {
+impl MidsceneDump {
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         serde_json::from_str(&text.replace("__midscene_lt__", "<").replace("__midscene_gt__", ">"))
     }
@@ -120,7 +120,8 @@ impl Dump {
     /// Adds the executions of a later dump of the same run. One that has an id replaces its earlier state.
     pub fn update(&mut self, later: Self) {
         for execution in later.executions {
-            let has_same_id = |earlier: &&mut Execution| earlier.id.is_some() && earlier.id == execution.id;
+            let has_same_id =
+                |earlier: &&mut MidsceneExecution| earlier.id.is_some() && earlier.id == execution.id;
             match self.executions.iter_mut().rfind(has_same_id) {
                 Some(earlier) => *earlier = execution,
                 None => self.executions.push(execution),
@@ -129,14 +130,14 @@ impl Dump {
     }
 }
 
-impl Execution {
+impl MidsceneExecution {
     /// Returns the start of the first task. `logTime` is when the execution was last written.
     pub fn started_at(&self) -> Option<Timestamp> {
-        self.tasks.iter().find_map(Task::started_at).or(time_of(&self.log_time))
+        self.tasks.iter().find_map(MidsceneTask::started_at).or(time_of(&self.log_time))
     }
 }
 
-impl Task {
+impl MidsceneTask {
     pub fn name(&self) -> &str {
         self.sub_type.as_deref().unwrap_or("")
     }

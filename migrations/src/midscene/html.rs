@@ -10,7 +10,7 @@ use events::Problem;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 
-use super::dump::Dump;
+use super::dump::MidsceneDump;
 use super::{MidsceneReport, ReportedRun};
 
 const DUMP_TYPE: &str = "midscene_web_dump";
@@ -52,7 +52,7 @@ pub(super) fn parse(name: &str, text: &str) -> MidsceneReport {
         if !content.strip_prefix('{').is_some_and(|fields| fields.trim_start().starts_with('"')) {
             continue;
         }
-        let dump = match Dump::parse(content) {
+        let dump = match MidsceneDump::parse(content) {
             Ok(dump) => dump,
             Err(error) => {
                 let fault = if error.is_eof() { "is cut short" } else { "is damaged" };

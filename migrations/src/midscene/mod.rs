@@ -14,7 +14,7 @@ mod translate;
 use std::collections::HashMap;
 use std::path::Path;
 
-use dump::{Dump, DumpFile};
+use dump::{DumpFile, MidsceneDump};
 use events::Problem;
 
 use crate::pictures::text_without_pictures;
@@ -44,7 +44,7 @@ struct MidsceneReport {
 
 #[derive(Default)]
 struct ReportedRun {
-    dump: Dump,
+    dump: MidsceneDump,
     /// The attributes of the run's tags in an HTML report, which describe its test.
     attributes: HashMap<String, String>,
 }

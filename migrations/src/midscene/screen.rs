@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use events::{Bounds, Element, RunFiles, Screen, ScreenSeen};
 use serde_json::Value;
 
-use super::dump::Task;
+use super::dump::MidsceneTask;
 use crate::event_list::{count_of, text_of};
 use crate::pictures::picture_name;
 use crate::screens::screen_of_elements;
@@ -41,7 +41,7 @@ impl PictureFinder<'_> {
     }
 
     /// Returns the screen that `task` began with, and its elements if the dump has them.
-    pub fn screen_before(&self, task: &Task) -> Option<(ScreenSeen, Option<Screen>)> {
+    pub fn screen_before(&self, task: &MidsceneTask) -> Option<(ScreenSeen, Option<Screen>)> {
         let recorded = || self.recorded(task, false);
         let Some(context) = &task.ui_context else {
             return Some((ScreenSeen { screenshot: Some(recorded()?), ..ScreenSeen::default() }, None));
@@ -66,11 +66,11 @@ impl PictureFinder<'_> {
     }
 
     /// Returns the screenshot that was taken after `task`.
-    pub fn screenshot_after(&self, task: &Task) -> Option<String> {
+    pub fn screenshot_after(&self, task: &MidsceneTask) -> Option<String> {
         self.recorded(task, true)
     }
 
-    fn recorded(&self, task: &Task, is_after: bool) -> Option<String> {
+    fn recorded(&self, task: &MidsceneTask, is_after: bool) -> Option<String> {
         let was_after =
             |record: &Value| record["timing"].as_str().is_some_and(|timing| timing.starts_with("after"));
         let record = task.recorder.as_array()?.iter().rfind(|record| was_after(record) == is_after)?;

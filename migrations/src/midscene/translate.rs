@@ -10,7 +10,7 @@ use events::{
 };
 use serde_json::{Value, json};
 
-use super::dump::{Execution, Task, TaskKind, TaskStatus};
+use super::dump::{MidsceneExecution, MidsceneTask, TaskKind, TaskStatus};
 use super::screen::PictureFinder;
 use super::{ReportedRun, action};
 use crate::event_list::{EventList, count_of, derive_run_uid, text_of, text_or_json};
@@ -51,7 +51,7 @@ fn is_same_step(earlier: TaskKind, later: TaskKind) -> bool {
         && matches!(later, TaskKind::Locate | TaskKind::Action)
 }
 
-fn describe_run(run: &ReportedRun, executions: &[&Execution], file_name: &str) -> RunStarted {
+fn describe_run(run: &ReportedRun, executions: &[&MidsceneExecution], file_name: &str) -> RunStarted {
     let dump = &run.dump;
     let title = run.attributes.get("playwright_test_title");
     let first_execution = executions.first();
@@ -85,7 +85,7 @@ fn describe_run(run: &ReportedRun, executions: &[&Execution], file_name: &str) -
     }
 }
 
-fn instruction_of(execution: &Execution) -> Option<&str> {
+fn instruction_of(execution: &MidsceneExecution) -> Option<&str> {
     execution
         .tasks
         .iter()
@@ -121,7 +121,7 @@ struct TaskTranslator<'a> {
 }
 
 impl TaskTranslator<'_> {
-    fn add_step(&mut self, number: u32, tasks: &[&Task]) {
+    fn add_step(&mut self, number: u32, tasks: &[&MidsceneTask]) {
         self.last_model_call = None;
         self.events.step = Some(number);
         self.events.now = tasks[0].started_at().unwrap_or(self.events.now);
@@ -135,7 +135,7 @@ impl TaskTranslator<'_> {
         self.events.add(Body::StepFinished(StepFinished::default()));
     }
 
-    fn add_task(&mut self, task: &Task) {
+    fn add_task(&mut self, task: &MidsceneTask) {
         let start = task.started_at().unwrap_or(self.events.now);
         let end = task.ended_at().unwrap_or(start);
         let thought =
@@ -174,7 +174,13 @@ impl TaskTranslator<'_> {
     }
 
     /// Adds the call that `reported` is the usage of, if there was one. It begins at the current time.
-    fn add_model_call(&mut self, task: &Task, reported: &Value, text: Option<&str>, end: Option<Timestamp>) {
+    fn add_model_call(
+        &mut self,
+        task: &MidsceneTask,
+        reported: &Value,
+        text: Option<&str>,
+        end: Option<Timestamp>,
+    ) {
         if !reported.is_object() {
             return;
         }
@@ -206,7 +212,7 @@ impl TaskTranslator<'_> {
         self.last_model_call = Some(call_id);
     }
 
-    fn add_plan_notice(&mut self, task: &Task, thought: Option<&str>) {
+    fn add_plan_notice(&mut self, task: &MidsceneTask, thought: Option<&str>) {
         let has_actions = task.output["actions"].as_array().is_some_and(|actions| !actions.is_empty());
         if !has_actions && task.output["shouldContinuePlanning"] == false {
             let answer = text_of(&task.output["output"]).or(thought).unwrap_or("");
@@ -217,7 +223,7 @@ impl TaskTranslator<'_> {
         }
     }
 
-    fn add_action(&mut self, task: &Task, end: Timestamp) {
+    fn add_action(&mut self, task: &MidsceneTask, end: Timestamp) {
         let action = action::translate(task);
         let call_id = self.events.new_call_id();
         self.events.add(Body::ToolCalled(Box::new(ToolCalled {
@@ -258,7 +264,7 @@ impl TaskTranslator<'_> {
     }
 
     /// An old version finishes a false assertion with the output `false`, and a new one fails the task.
-    fn add_assertion(&mut self, task: &Task, evidence: Option<&str>) {
+    fn add_assertion(&mut self, task: &MidsceneTask, evidence: Option<&str>) {
         let passed =
             task.status == TaskStatus::Finished && task.output != false && task.output["pass"] != false;
         let assertion = ["assertion", "dataDemand"].iter().find_map(|name| text_or_json(&task.param[name]));

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use super::limits::{FIELDS_PER_SPAN, MAX_FIELDS, MAX_REQUEST_BYTES};
 use super::open_traces::OversizedTraces;
 use super::protobuf;
-use super::refusal::{Refusal, RejectedSpans};
+use super::refusal::{RejectedSpans, RequestRefusal};
 
 /// While a request is decoded and stored, its text is in memory about this many times.
 const COPIES_OF_TEXT: usize = 3;
@@ -27,23 +27,23 @@ const SPAN_DEPTH: usize = 6;
 const MIN_TEXT_WITH_PICTURE: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Encoding {
+pub(super) enum BodyEncoding {
     Protobuf,
     Json,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Compression {
+pub(super) enum BodyCompression {
     None,
     Gzip,
 }
 
-impl Compression {
-    pub fn named(header: Option<&HeaderValue>) -> Result<Self, Refusal> {
+impl BodyCompression {
+    pub fn named(header: Option<&HeaderValue>) -> Result<Self, RequestRefusal> {
         match header.map(|name| name.as_bytes().to_ascii_lowercase()).as_deref() {
             None | Some(b"" | b"identity") => Ok(Self::None),
             Some(b"gzip" | b"x-gzip") => Ok(Self::Gzip),
-            Some(_) => Err(Refusal::UnknownCompression),
+            Some(_) => Err(RequestRefusal::UnknownCompression),
         }
     }
 }
@@ -52,7 +52,7 @@ impl Compression {
 #[derive(Debug, PartialEq)]
 pub(super) struct ExportBody {
     pub bytes: Vec<u8>,
-    pub encoding: Encoding,
+    pub encoding: BodyEncoding,
 }
 
 pub(super) struct DecodedRequest {
@@ -72,40 +72,44 @@ pub(super) struct TraceSpans {
 }
 
 impl ExportBody {
-    pub fn decompress(bytes: Vec<u8>, encoding: Encoding, compression: Compression) -> Result<Self, Refusal> {
-        let Compression::Gzip = compression else { return Ok(Self { bytes, encoding }) };
+    pub fn decompress(
+        bytes: Vec<u8>,
+        encoding: BodyEncoding,
+        compression: BodyCompression,
+    ) -> Result<Self, RequestRefusal> {
+        let BodyCompression::Gzip = compression else { return Ok(Self { bytes, encoding }) };
         let mut inflated = Vec::new();
         let mut reader = MultiGzDecoder::new(&bytes[..]).take(MAX_REQUEST_BYTES as u64);
-        let invalid = |_| Refusal::Invalid("gzip");
+        let invalid = |_| RequestRefusal::Invalid("gzip");
         reader.read_to_end(&mut inflated).map_err(invalid)?;
         if reader.into_inner().read(&mut [0]).map_err(invalid)? > 0 {
-            return Err(Refusal::TooManyBytes);
+            return Err(RequestRefusal::TooManyBytes);
         }
         Ok(Self { bytes: inflated, encoding })
     }
 
     /// Estimates the bytes that [`Self::decode`] needs, without allocating any.
-    pub fn memory_needed(&self) -> Result<usize, Refusal> {
+    pub fn memory_needed(&self) -> Result<usize, RequestRefusal> {
         let fields = match self.encoding {
-            Encoding::Protobuf => {
-                protobuf::count_fields(&self.bytes).ok_or(Refusal::Invalid(protobuf::NAME))?
+            BodyEncoding::Protobuf => {
+                protobuf::count_fields(&self.bytes).ok_or(RequestRefusal::Invalid(protobuf::NAME))?
             }
-            Encoding::Json => count_json_fields(&self.bytes),
+            BodyEncoding::Json => count_json_fields(&self.bytes),
         };
         if fields > MAX_FIELDS {
-            return Err(Refusal::TooManyFields);
+            return Err(RequestRefusal::TooManyFields);
         }
         Ok(COPIES_OF_TEXT * self.bytes.len() + BYTES_PER_FIELD * fields)
     }
 
     /// The spans of `oversized_traces` are rejected.
-    pub fn decode(&self, oversized_traces: &OversizedTraces) -> Result<DecodedRequest, Refusal> {
+    pub fn decode(&self, oversized_traces: &OversizedTraces) -> Result<DecodedRequest, RequestRefusal> {
         let ParsedSpans { spans, invalid_spans, .. } = match self.encoding {
-            Encoding::Protobuf => {
-                protobuf::parse_spans(&self.bytes).ok_or(Refusal::Invalid(protobuf::NAME))?
+            BodyEncoding::Protobuf => {
+                protobuf::parse_spans(&self.bytes).ok_or(RequestRefusal::Invalid(protobuf::NAME))?
             }
-            Encoding::Json => {
-                parse_request(&decode_text(&self.bytes).0).ok_or(Refusal::Invalid("OTLP JSON"))?
+            BodyEncoding::Json => {
+                parse_request(&decode_text(&self.bytes).0).ok_or(RequestRefusal::Invalid("OTLP JSON"))?
             }
         };
         let (of_oversized_traces, others): (Vec<_>, Vec<_>) =
@@ -129,7 +133,7 @@ impl TraceSpans {
     /// Redacts the spans, and returns them as the body of a request.
     pub fn to_redacted_body(&mut self) -> ExportBody {
         redact_spans(&mut self.spans, &self.secrets);
-        ExportBody { bytes: to_json_line(&self.spans), encoding: Encoding::Json }
+        ExportBody { bytes: to_json_line(&self.spans), encoding: BodyEncoding::Json }
     }
 
     fn new(mut spans: Vec<Span>) -> Self {

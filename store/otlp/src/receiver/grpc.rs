@@ -16,9 +16,9 @@ use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
 use super::TraceReceiver;
-use super::decode::{Compression, Encoding};
+use super::decode::{BodyCompression, BodyEncoding};
 use super::limits::discard_body;
-use super::refusal::{PartialSuccess, RETRY_AFTER_SECONDS, Refusal, only_traces_warning};
+use super::refusal::{PartialSuccess, RETRY_AFTER_SECONDS, RequestRefusal, only_traces_warning};
 
 /// A message follows one byte that says whether it is compressed, and four that give its length.
 const PREFIX_BYTES: usize = 5;
@@ -34,13 +34,14 @@ async fn receive_traces(State(receiver): State<TraceReceiver>, headers: HeaderMa
     let result = async {
         let (mut bytes, memory) = receiver.0.memory.read_body(body).await?;
         let (&[is_compressed, length @ ..], message) =
-            bytes.split_first_chunk::<PREFIX_BYTES>().ok_or(Refusal::CutShort)?;
+            bytes.split_first_chunk::<PREFIX_BYTES>().ok_or(RequestRefusal::CutShort)?;
         if u32::from_be_bytes(length) as usize != message.len() {
-            return Err(Refusal::Invalid("gRPC"));
+            return Err(RequestRefusal::Invalid("gRPC"));
         }
-        let compression = Compression::named(headers.get("grpc-encoding").filter(|_| is_compressed != 0))?;
+        let compression =
+            BodyCompression::named(headers.get("grpc-encoding").filter(|_| is_compressed != 0))?;
         bytes.drain(..PREFIX_BYTES);
-        receiver.accept(bytes, Encoding::Protobuf, compression, memory).await
+        receiver.accept(bytes, BodyEncoding::Protobuf, compression, memory).await
     };
     let mut response = result.await.map_or_else(|refusal| refuse(&refusal), acknowledge);
     response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("gzip"));
@@ -62,7 +63,7 @@ fn acknowledge(partial_success: Option<PartialSuccess>) -> Response {
     ([(CONTENT_TYPE, "application/grpc")], Body::new(body)).into_response()
 }
 
-fn refuse(refusal: &Refusal) -> Response {
+fn refuse(refusal: &RequestRefusal) -> Response {
     let (_, code) = refusal.statuses();
     // With `RetryInfo`, a client would also send a request that is too large again.
     let status = if code == Code::Unavailable {

@@ -12,9 +12,9 @@ use prost::Message;
 use serde_json::json;
 
 use super::TraceReceiver;
-use super::decode::{Compression, Encoding};
+use super::decode::{BodyCompression, BodyEncoding};
 use super::limits::discard_body;
-use super::refusal::{PartialSuccess, RETRY_AFTER_SECONDS, Refusal, only_traces_warning};
+use super::refusal::{PartialSuccess, RETRY_AFTER_SECONDS, RequestRefusal, only_traces_warning};
 
 const PROTOBUF: &str = "application/x-protobuf";
 const JSON: &str = "application/json";
@@ -29,11 +29,11 @@ pub(super) fn routes() -> Router<TraceReceiver> {
 async fn receive_traces(State(receiver): State<TraceReceiver>, headers: HeaderMap, body: Body) -> Response {
     let result = async {
         let (bytes, memory) = receiver.0.memory.read_body(body).await?;
-        let encoding = encoding_of(&headers).ok_or(Refusal::UnknownEncoding)?;
-        let compression = Compression::named(headers.get(CONTENT_ENCODING))?;
+        let encoding = encoding_of(&headers).ok_or(RequestRefusal::UnknownEncoding)?;
+        let compression = BodyCompression::named(headers.get(CONTENT_ENCODING))?;
         receiver.accept(bytes, encoding, compression, memory).await
     };
-    let encoding = encoding_of(&headers).unwrap_or(Encoding::Json);
+    let encoding = encoding_of(&headers).unwrap_or(BodyEncoding::Json);
     match result.await {
         Ok(partial_success) => acknowledge(partial_success, encoding),
         Err(refusal) => refuse(&refusal, encoding),
@@ -42,19 +42,19 @@ async fn receive_traces(State(receiver): State<TraceReceiver>, headers: HeaderMa
 
 async fn ignore_signal(headers: HeaderMap, body: Body) -> Response {
     discard_body(body).await;
-    acknowledge(Some(only_traces_warning()), encoding_of(&headers).unwrap_or(Encoding::Json))
+    acknowledge(Some(only_traces_warning()), encoding_of(&headers).unwrap_or(BodyEncoding::Json))
 }
 
-fn encoding_of(headers: &HeaderMap) -> Option<Encoding> {
+fn encoding_of(headers: &HeaderMap) -> Option<BodyEncoding> {
     let media_type = headers.get(CONTENT_TYPE)?.to_str().ok()?.split(';').next()?;
     match media_type.trim().to_ascii_lowercase().as_str() {
-        PROTOBUF | "application/protobuf" => Some(Encoding::Protobuf),
-        JSON => Some(Encoding::Json),
+        PROTOBUF | "application/protobuf" => Some(BodyEncoding::Protobuf),
+        JSON => Some(BodyEncoding::Json),
         _ => None,
     }
 }
 
-fn acknowledge(partial_success: Option<PartialSuccess>, encoding: Encoding) -> Response {
+fn acknowledge(partial_success: Option<PartialSuccess>, encoding: BodyEncoding) -> Response {
     let json = match &partial_success {
         None => json!({}),
         Some(PartialSuccess { rejected_spans: 0, error_message }) => {
@@ -67,7 +67,7 @@ fn acknowledge(partial_success: Option<PartialSuccess>, encoding: Encoding) -> R
     respond(StatusCode::OK, encoding, &ExportTraceServiceResponse { partial_success }, &json)
 }
 
-fn refuse(refusal: &Refusal, encoding: Encoding) -> Response {
+fn refuse(refusal: &RequestRefusal, encoding: BodyEncoding) -> Response {
     let (status, code) = refusal.statuses();
     let message =
         tonic_types::Status { code: code.into(), message: refusal.to_string(), details: Vec::new() };
@@ -82,12 +82,14 @@ fn refuse(refusal: &Refusal, encoding: Encoding) -> Response {
 /// An answer has the same encoding as its request.
 fn respond(
     status: StatusCode,
-    encoding: Encoding,
+    encoding: BodyEncoding,
     message: &impl Message,
     json: &serde_json::Value,
 ) -> Response {
     match encoding {
-        Encoding::Protobuf => (status, [(CONTENT_TYPE, PROTOBUF)], message.encode_to_vec()).into_response(),
-        Encoding::Json => (status, [(CONTENT_TYPE, JSON)], json.to_string()).into_response(),
+        BodyEncoding::Protobuf => {
+            (status, [(CONTENT_TYPE, PROTOBUF)], message.encode_to_vec()).into_response()
+        }
+        BodyEncoding::Json => (status, [(CONTENT_TYPE, JSON)], json.to_string()).into_response(),
     }
 }

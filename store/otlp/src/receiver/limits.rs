@@ -7,7 +7,7 @@ use axum::body::{Body, HttpBody};
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::refusal::Refusal;
+use super::refusal::RequestRefusal;
 
 /// OTLP recommends this limit. It applies both before and after decompression.
 pub(super) const MAX_REQUEST_MIB: usize = 64;
@@ -25,8 +25,8 @@ const BUDGET_BYTES: usize = 200 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(2);
 
 /// Waits for a permit or for a place in a queue.
-pub(super) async fn wait_for<T, E>(turn: impl Future<Output = Result<T, E>>) -> Result<T, Refusal> {
-    tokio::time::timeout(MAX_WAIT, turn).await.ok().and_then(Result::ok).ok_or(Refusal::Busy)
+pub(super) async fn wait_for<T, E>(turn: impl Future<Output = Result<T, E>>) -> Result<T, RequestRefusal> {
+    tokio::time::timeout(MAX_WAIT, turn).await.ok().and_then(Result::ok).ok_or(RequestRefusal::Busy)
 }
 
 /// The bytes that requests may hold, from their arrival until they are in their runs.
@@ -43,16 +43,16 @@ impl Default for MemoryBudget {
 
 impl MemoryBudget {
     /// Reads a whole body, and reserves memory for it as it arrives.
-    pub async fn read_body(&self, mut body: Body) -> Result<(Vec<u8>, MemoryReservation), Refusal> {
+    pub async fn read_body(&self, mut body: Body) -> Result<(Vec<u8>, MemoryReservation), RequestRefusal> {
         if body.size_hint().lower() > MAX_REQUEST_BYTES as u64 {
-            return Err(Refusal::TooManyBytes);
+            return Err(RequestRefusal::TooManyBytes);
         }
         let mut memory = MemoryReservation(wait_for(self.0.clone().acquire_many_owned(0)).await?);
         let mut bytes = Vec::with_capacity(body.size_hint().lower() as usize);
         while let Some(frame) = body.frame().await {
-            let data = frame.map_err(|_| Refusal::CutShort)?.into_data().unwrap_or_default();
+            let data = frame.map_err(|_| RequestRefusal::CutShort)?.into_data().unwrap_or_default();
             if bytes.len() + data.len() > MAX_REQUEST_BYTES {
-                return Err(Refusal::TooManyBytes);
+                return Err(RequestRefusal::TooManyBytes);
             }
             memory.grow_to(bytes.len() + data.len()).await?;
             bytes.extend_from_slice(&data);
@@ -63,7 +63,7 @@ impl MemoryBudget {
 
 impl MemoryReservation {
     /// A request that needs more than the whole budget gets all of it, and so runs alone.
-    pub async fn grow_to(&mut self, bytes: usize) -> Result<(), Refusal> {
+    pub async fn grow_to(&mut self, bytes: usize) -> Result<(), RequestRefusal> {
         let missing = bytes.min(BUDGET_BYTES).saturating_sub(self.0.num_permits());
         let more = wait_for(self.0.semaphore().clone().acquire_many_owned(missing as u32)).await?;
         self.0.merge(more);

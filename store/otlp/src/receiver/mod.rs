@@ -4,13 +4,13 @@
 //! 2. The request is appended to the `spool` and synced. Only then is it acknowledged.
 //! 3. The `writer` thread redacts the spans, and appends them to the `stored_trace` of their run. Spans of a trace that
 //!    has no agent's span yet wait in `undecided`.
-//! 4. `durability` syncs the runs' files, and then deletes the part of the spool that they replace.
+//! 4. `file_syncer` syncs the runs' files, and then deletes the part of the spool that they replace.
 //!
 //! After a crash, the writer stores what is left in the spool. It skips the spans that a run already has.
 
 mod counters;
 mod decode;
-mod durability;
+mod file_syncer;
 mod grpc;
 mod http;
 mod limits;
@@ -34,12 +34,12 @@ use std::time::Duration;
 
 use axum::Router;
 use counters::SpanCounters;
-use decode::{Compression, Encoding, ExportBody};
-use durability::Durability;
+use decode::{BodyCompression, BodyEncoding, ExportBody};
 use events::{Prices, Redactor};
+use file_syncer::FileSyncer;
 use limits::{MemoryBudget, MemoryReservation, wait_for};
 use open_traces::OversizedTraces;
-use refusal::{PartialSuccess, Refusal};
+use refusal::{PartialSuccess, RequestRefusal};
 use runs::layout::RECEIVER_FOLDER;
 use spool::Spool;
 use tokio::sync::{Semaphore, mpsc};
@@ -81,7 +81,7 @@ pub struct TraceReceiver(Arc<ReceiverState>);
 
 struct ReceiverState {
     spool: Arc<Spool>,
-    durability: Arc<Durability>,
+    syncer: Arc<FileSyncer>,
     queue: mpsc::Sender<SpooledRequest>,
     memory: MemoryBudget,
     /// One request is decoded at a time on each core.
@@ -107,17 +107,17 @@ impl TraceReceiver {
         let root = dunce::canonicalize(folder)?;
         let left_over = record_file::list(&root.join(RECEIVER_FOLDER))?;
         let spool = Arc::new(Spool::new(root.join(RECEIVER_FOLDER)));
-        let durability = Durability::start(root.clone(), spool.clone());
+        let syncer = FileSyncer::start(root.clone(), spool.clone());
         let (oversized_traces, counters) = (OversizedTraces::default(), Arc::<SpanCounters>::default());
         let writer =
-            TraceWriter::new(root, settings, durability.clone(), oversized_traces.clone(), counters.clone())?;
+            TraceWriter::new(root, settings, syncer.clone(), oversized_traces.clone(), counters.clone())?;
         let (queue, requests) = mpsc::channel(MAX_QUEUED_REQUESTS);
         writer.start(left_over, requests)?;
         let decoders = Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from).min(4));
         let memory = MemoryBudget::default();
         Ok(Self(Arc::new(ReceiverState {
             spool,
-            durability,
+            syncer,
             queue,
             memory,
             decoders,
@@ -150,21 +150,21 @@ impl TraceReceiver {
             }
         })
         .await;
-        let durability = self.0.durability.clone();
-        _ = tokio::task::spawn_blocking(move || durability.sync_and_delete()).await;
+        let syncer = self.0.syncer.clone();
+        _ = tokio::task::spawn_blocking(move || syncer.sync_and_delete()).await;
     }
 
     /// Returns once the request is on disk. `memory` is what has been reserved for `bytes`.
     async fn accept(
         &self,
         bytes: Vec<u8>,
-        encoding: Encoding,
-        compression: Compression,
+        encoding: BodyEncoding,
+        compression: BodyCompression,
         mut memory: MemoryReservation,
-    ) -> Result<Option<PartialSuccess>, Refusal> {
+    ) -> Result<Option<PartialSuccess>, RequestRefusal> {
         let state = &self.0;
-        if state.durability.is_behind() {
-            return Err(Refusal::Busy);
+        if state.syncer.is_behind() {
+            return Err(RequestRefusal::Busy);
         }
         let decoder = wait_for(state.decoders.acquire()).await?;
         let (body, needed_bytes) = run_blocking(move || {
@@ -184,7 +184,7 @@ impl TraceReceiver {
             let place_in_queue = wait_for(state.queue.clone().reserve_owned()).await?;
             // One blocking task does both, so a request that is spooled is queued even if its client goes away.
             run_blocking(move || {
-                let receipt = spool.append_and_sync(&body).map_err(Refusal::CannotWrite)?;
+                let receipt = spool.append_and_sync(&body).map_err(RequestRefusal::CannotWrite)?;
                 place_in_queue.send(SpooledRequest {
                     traces: decoded.traces,
                     _receipt: receipt,
@@ -200,9 +200,9 @@ impl TraceReceiver {
 }
 
 async fn run_blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
-) -> Result<T, Refusal> {
-    tokio::task::spawn_blocking(work).await.unwrap_or(Err(Refusal::Busy))
+    work: impl FnOnce() -> Result<T, RequestRefusal> + Send + 'static,
+) -> Result<T, RequestRefusal> {
+    tokio::task::spawn_blocking(work).await.unwrap_or(Err(RequestRefusal::Busy))
 }
 
 fn create_lock_file(spool_folder: &Path) -> io::Result<File> {
@@ -213,7 +213,7 @@ fn create_lock_file(spool_folder: &Path) -> io::Result<File> {
 /// Decodes `bytes` as the body of a request in both encodings, and imports what a run would store of it.
 #[cfg(fuzzing)]
 pub fn decode_for_fuzzing(bytes: &[u8]) {
-    for encoding in [Encoding::Protobuf, Encoding::Json] {
+    for encoding in [BodyEncoding::Protobuf, BodyEncoding::Json] {
         let body = ExportBody { bytes: bytes.to_vec(), encoding };
         let decoded = body.memory_needed().and_then(|_| body.decode(&OversizedTraces::default()));
         for trace in decoded.into_iter().flat_map(|decoded| decoded.traces) {

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash64;
 
-use super::decode::{Encoding, ExportBody};
-use super::durability::sync_folder;
+use super::decode::{BodyEncoding, ExportBody};
+use super::file_syncer::sync_folder;
 
 const EXTENSION: &str = "spool";
 const HEADER_BYTES: usize = 13;
-const ENCODINGS: [(u8, Encoding); 2] = [(b'P', Encoding::Protobuf), (b'J', Encoding::Json)];
+const ENCODINGS: [(u8, BodyEncoding); 2] = [(b'P', BodyEncoding::Protobuf), (b'J', BodyEncoding::Json)];
 
 pub(super) struct RecordFile {
     pub path: PathBuf,
@@ -96,7 +96,7 @@ mod tests {
     fn a_record_that_is_cut_short_or_changed_is_not_read() {
         let folder = tempfile::tempdir().unwrap();
         let records = RecordFile::create(folder.path()).unwrap();
-        let body = |text: &str| ExportBody { bytes: text.into(), encoding: Encoding::Json };
+        let body = |text: &str| ExportBody { bytes: text.into(), encoding: BodyEncoding::Json };
         let second = records.append(&body("first")).unwrap();
         let end = second + records.append(&body("second")).unwrap();
         assert_eq!(read_record(&records.path, second).unwrap(), Some((body("second"), end)));

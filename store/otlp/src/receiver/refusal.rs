@@ -12,7 +12,7 @@ pub(super) const RETRY_AFTER_SECONDS: u64 = 1;
 
 /// The reason why nothing of a request is stored.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Refusal {
+pub(super) enum RequestRefusal {
     #[error("the body is cut short")]
     CutShort,
     #[error("the body is not valid {0}")]
@@ -31,7 +31,7 @@ pub(super) enum Refusal {
     CannotWrite(io::Error),
 }
 
-impl Refusal {
+impl RequestRefusal {
     /// Returns the status for each transport. Clients retry only 503 and `Unavailable`.
     pub fn statuses(&self) -> (StatusCode, Code) {
         match self {

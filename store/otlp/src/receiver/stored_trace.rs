@@ -9,7 +9,7 @@ use events::{Redactor, write_atomically};
 use migrations::traces::{Span, SpanId, parse_spans, redact_spans, to_json_line};
 use runs::layout::{RECEIVED_SPANS, SCREENSHOTS_FOLDER};
 
-use super::durability::Durability;
+use super::file_syncer::FileSyncer;
 
 /// The run of a trace that has had spans lately. After an error, it must be opened again.
 pub(super) struct StoredTrace {
@@ -106,13 +106,13 @@ impl StoredTrace {
         &mut self,
         spans: &mut Vec<Span>,
         pictures: &HashMap<String, Vec<u8>>,
-        durability: &Durability,
+        syncer: &FileSyncer,
     ) -> io::Result<usize> {
         spans.retain(|span| !self.span_ids.contains(&span.id));
         if self.file_bytes == 0 {
             fs::create_dir_all(&self.folder)?;
         }
-        self.write_pictures(pictures, durability)?;
+        self.write_pictures(pictures, syncer)?;
         redact_spans(spans, &self.secrets);
         if !spans.is_empty() {
             let line = to_json_line(spans);
@@ -125,18 +125,18 @@ impl StoredTrace {
             self.span_ids.extend(spans.iter().map(|span| span.id));
         }
         // Spans that were found in the file after a crash may not have been synced either.
-        durability.note_written(self.spans_path());
+        syncer.note_written(self.spans_path());
         Ok(spans.len())
     }
 
-    fn write_pictures(&self, pictures: &HashMap<String, Vec<u8>>, durability: &Durability) -> io::Result<()> {
+    fn write_pictures(&self, pictures: &HashMap<String, Vec<u8>>, syncer: &FileSyncer) -> io::Result<()> {
         for (name, picture) in pictures {
             let path = self.folder.join(name);
             if !path.metadata().is_ok_and(|stored| stored.len() == picture.len() as u64) {
                 fs::create_dir_all(self.folder.join(SCREENSHOTS_FOLDER))?;
                 write_atomically(&path, picture)?;
             }
-            durability.note_written(path);
+            syncer.note_written(path);
         }
         Ok(())
     }

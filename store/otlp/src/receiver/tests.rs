@@ -244,7 +244,7 @@ async fn a_new_receiver_stores_what_a_crash_left_in_the_spool() {
     left_over
         .append(&ExportBody {
             bytes: request_of(&[call(1, 2, "a"), call(1, 3, "b")]),
-            encoding: Encoding::Json,
+            encoding: BodyEncoding::Json,
         })
         .unwrap();
 

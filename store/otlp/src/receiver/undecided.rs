@@ -12,7 +12,7 @@ use events::Redactor;
 use migrations::traces::TraceId;
 
 use super::decode::TraceSpans;
-use super::durability::Durability;
+use super::file_syncer::FileSyncer;
 use super::record_file::{RecordFile, read_record};
 
 const MAX_WAITING_TIME: Duration = Duration::from_secs(300);
@@ -62,7 +62,7 @@ impl UndecidedSpans {
     }
 
     /// Redacts the spans of `trace`, and keeps them.
-    pub fn add(&mut self, trace: &mut TraceSpans, durability: &Durability) -> io::Result<()> {
+    pub fn add(&mut self, trace: &mut TraceSpans, syncer: &FileSyncer) -> io::Result<()> {
         if !self.files.back().is_some_and(UndecidedFile::has_room) {
             self.files.push_back(UndecidedFile {
                 records: RecordFile::create(&self.folder)?,
@@ -82,7 +82,7 @@ impl UndecidedSpans {
         file.groups.entry(trace.id).or_default().push(WaitingGroup { offset: file.bytes, secrets });
         file.bytes += length;
         file.record_count += 1;
-        durability.note_written(file.records.path.clone());
+        syncer.note_written(file.records.path.clone());
         Ok(())
     }
 
@@ -119,14 +119,14 @@ impl UndecidedSpans {
     }
 
     /// Deletes the files that are past a limit, and those whose spans have all been stored.
-    pub fn delete_expired(&mut self, durability: &Durability) {
+    pub fn delete_expired(&mut self, syncer: &FileSyncer) {
         let mut is_over_limit = self.files.len() > FILE_COUNT as usize + 1;
         self.files.retain(|file| {
             let is_expired =
                 std::mem::take(&mut is_over_limit) || file.created_at.elapsed() > MAX_WAITING_TIME;
             let is_needed = !is_expired && (file.has_room() || !file.groups.is_empty());
             if !is_needed {
-                durability.delete_after_sync(file.records.path.clone());
+                syncer.delete_after_sync(file.records.path.clone());
             }
             is_needed
         });

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use super::ReceiverSettings;
 use super::counters::SpanCounters;
 use super::decode::TraceSpans;
-use super::durability::Durability;
+use super::file_syncer::FileSyncer;
 use super::limits::{MAX_TRACE_MIB, MemoryReservation};
 use super::open_traces::{OpenTraces, OversizedTraces};
 use super::record_file::{RecordFile, read_record};
@@ -35,7 +35,7 @@ pub(super) struct SpooledRequest {
 pub(super) struct TraceWriter {
     root: PathBuf,
     settings: ReceiverSettings,
-    durability: Arc<Durability>,
+    syncer: Arc<FileSyncer>,
     oversized_traces: OversizedTraces,
     counters: Arc<SpanCounters>,
     folders: RunFolders,
@@ -49,7 +49,7 @@ impl TraceWriter {
     pub fn new(
         root: PathBuf,
         settings: ReceiverSettings,
-        durability: Arc<Durability>,
+        syncer: Arc<FileSyncer>,
         oversized_traces: OversizedTraces,
         counters: Arc<SpanCounters>,
     ) -> io::Result<Self> {
@@ -60,7 +60,7 @@ impl TraceWriter {
             undecided: UndecidedSpans::new(root.join(RECEIVER_FOLDER)),
             root,
             settings,
-            durability,
+            syncer,
             oversized_traces,
             counters,
         })
@@ -76,7 +76,7 @@ impl TraceWriter {
         std::thread::spawn(move || {
             for path in left_over {
                 match self.store_spool_file(&path) {
-                    Ok(()) => self.durability.delete_after_sync(path),
+                    Ok(()) => self.syncer.delete_after_sync(path),
                     Err(error) => {
                         tracing::warn!("{} could not be read, and is kept: {error}", path.display())
                     }
@@ -124,7 +124,7 @@ impl TraceWriter {
         if !changed_runs.is_empty() {
             journal::record_changes(&self.root, &changed_runs);
         }
-        self.undecided.delete_expired(&self.durability);
+        self.undecided.delete_expired(&self.syncer);
         self.open_traces.close_unused();
     }
 
@@ -149,7 +149,7 @@ impl TraceWriter {
                 StoredTrace::new(self.folders.assign(id, start_nanos))
             }
             (None, None) => {
-                self.undecided.add(trace, &self.durability)?;
+                self.undecided.add(trace, &self.syncer)?;
                 self.counters.without_agent.add(trace.spans.len());
                 return Ok(());
             }
@@ -157,12 +157,12 @@ impl TraceWriter {
         run.add_secrets(&trace.secrets)?;
         run.add_secrets(&self.undecided.secrets_of(id))?;
         self.undecided.take(id, |mut waiting| {
-            let stored = run.append(&mut waiting.spans, &waiting.pictures, &self.durability)?;
+            let stored = run.append(&mut waiting.spans, &waiting.pictures, &self.syncer)?;
             self.counters.stored.add(stored);
             Ok(())
         })?;
         let received = trace.spans.len();
-        let stored = run.append(&mut trace.spans, &trace.pictures, &self.durability)?;
+        let stored = run.append(&mut trace.spans, &trace.pictures, &self.syncer)?;
         self.counters.stored.add(stored);
         self.counters.repeated.add(received - stored);
         if run.file_bytes >= MAX_TRACE_MIB << 20 {
@@ -185,7 +185,7 @@ impl TraceWriter {
         let records =
             self.set_aside.take().map_or_else(|| RecordFile::create(&self.root.join(RECEIVER_FOLDER)), Ok)?;
         records.append(&trace.to_redacted_body())?;
-        self.durability.note_written(records.path.clone());
+        self.syncer.note_written(records.path.clone());
         self.set_aside = Some(records);
         tracing::warn!(
             "{} cannot be written, so its new spans wait until `serve` is started again: {error}",

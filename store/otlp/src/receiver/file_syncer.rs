@@ -19,7 +19,8 @@ const MAX_SYNC_TIME: Duration = Duration::from_secs(10);
 #[cfg(target_os = "linux")]
 const MAX_FILES_SYNCED_SINGLY: usize = 32;
 
-pub(super) struct Durability {
+/// Tracks the files that are not synced yet, and those that can be deleted once they are.
+pub(super) struct FileSyncer {
     root: PathBuf,
     spool: Arc<Spool>,
     pending: Mutex<PendingFiles>,
@@ -34,25 +35,25 @@ struct PendingFiles {
     replaced: Vec<PathBuf>,
 }
 
-impl Durability {
+impl FileSyncer {
     /// Starts a thread that syncs at intervals, until the result is dropped.
     pub fn start(root: PathBuf, spool: Arc<Spool>) -> Arc<Self> {
-        let durability = Arc::new(Self {
+        let syncer = Arc::new(Self {
             root,
             spool,
             pending: Mutex::default(),
             syncing: Mutex::default(),
             sync_began_at: Mutex::default(),
         });
-        let weak = Arc::downgrade(&durability);
+        let weak = Arc::downgrade(&syncer);
         std::thread::spawn(move || {
             loop {
                 std::thread::sleep(SYNC_INTERVAL);
-                let Some(durability) = weak.upgrade() else { return };
-                durability.sync_and_delete();
+                let Some(syncer) = weak.upgrade() else { return };
+                syncer.sync_and_delete();
             }
         });
-        durability
+        syncer
     }
 
     /// Notes that the file at `path` has data that is not synced yet.
@@ -70,6 +71,7 @@ impl Durability {
         self.sync_began_at.lock().is_some_and(|began_at| began_at.elapsed() > MAX_SYNC_TIME)
     }
 
+    /// Syncs the files that have been written, and then deletes the files that they replace.
     pub fn sync_and_delete(&self) {
         let _only_sync = self.syncing.lock();
         // The segments are taken first, so that the files which replace them are all in `written`.
