@@ -131,7 +131,7 @@ impl ExportBody {
 
 impl TraceSpans {
     /// Redacts the spans, and returns them as the body of a request.
-    pub fn to_redacted_body(&mut self) -> ExportBody {
+    pub fn redact_and_encode(&mut self) -> ExportBody {
         redact_spans(&mut self.spans, &self.secrets);
         ExportBody { bytes: to_json_line(&self.spans), encoding: BodyEncoding::Json }
     }

@@ -76,7 +76,7 @@ impl UndecidedSpans {
         }
         let file = self.files.back_mut().expect("a file has room");
         let length =
-            file.records.append(&trace.to_redacted_body()).inspect_err(|_| file.has_failed = true)?;
+            file.records.append(&trace.redact_and_encode()).inspect_err(|_| file.has_failed = true)?;
         let secrets = (!trace.secrets.is_empty()).then(|| trace.secrets.export_secrets());
         file.secret_bytes += secrets.as_ref().map_or(0, Vec::len);
         file.groups.entry(trace.id).or_default().push(WaitingGroup { offset: file.bytes, secrets });

@@ -184,7 +184,7 @@ impl TraceWriter {
         };
         let records =
             self.set_aside.take().map_or_else(|| RecordFile::create(&self.root.join(RECEIVER_FOLDER)), Ok)?;
-        records.append(&trace.to_redacted_body())?;
+        records.append(&trace.redact_and_encode())?;
         self.syncer.note_written(records.path.clone());
         self.set_aside = Some(records);
         tracing::warn!(
